@@ -1,0 +1,107 @@
+"""The neutral model: what a model would see next, whichever format it came in.
+
+A conversation is a flat list of items in the order the model reads them. Parallel calls come
+first, then their outputs. Items are never changed in place; they are not frozen only because
+that would triple the cost of making one.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Address = tuple[int, ...]
+"""Where an item stands in its source: the message's index, then the block's, if it has one."""
+
+Range = tuple[int, int]
+"""Character offsets into an output's text, as in a slice."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """An image or a document. `data` is base64 or a URL."""
+
+    media_type: str
+    data: str
+
+
+@dataclass(slots=True)
+class Text:
+    """Words that never shrink. Tool definitions and hosts' reminders count as `system`."""
+
+    kind: Literal["system", "user", "assistant"]
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+
+
+@dataclass(slots=True)
+class Thinking:
+    """Reasoning. A `signature` is given only for Claude's, which an earlier edit can invalidate."""
+
+    text: str
+    signature: str = ""
+    opaque: int = 0
+    """Length of the encrypted or redacted form, where the text is hidden."""
+    at: Address = ()
+
+
+@dataclass(slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: Any
+    """Parsed JSON where the arguments are JSON, else the raw string."""
+
+    def strings(self) -> Iterator[str]:
+        """Every string in the arguments, in order."""
+        pending = [self.arguments]
+        while pending:
+            value = pending.pop()
+            if isinstance(value, str):
+                yield value
+            elif isinstance(value, dict):
+                pending.extend(reversed(value.values()))
+            elif isinstance(value, list):
+                pending.extend(reversed(value))
+
+
+@dataclass(slots=True)
+class Output:
+    """A tool's result: the only kind of item that can shrink. Text parts are joined by newlines."""
+
+    call_id: str
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    is_error: bool = False
+    at: Address = ()
+    pin: str = ""
+    """Why it must stay whole, where only the format or the host can know."""
+
+
+@dataclass(slots=True)
+class Usage:
+    """The provider's count for one request. It stands just before the reply to that request."""
+
+    input: int
+    """Everything before this item, cached or not, system prompt and tool definitions included."""
+    output: int = 0
+    cached: int = 0
+    model: str = ""
+    time: float = 0.0
+    """Seconds since the epoch, or 0 if unknown."""
+
+
+Item = Text | Thinking | Call | Output | Usage
+
+
+@dataclass(slots=True)
+class Conversation:
+    items: list[Item]
+    format: str = ""
+    model: str = ""
+    session: str = ""
+    """The host's own id for the session, if the source gives one."""
+
+
+def is_reply(item: Item) -> bool:
+    """Whether the model wrote this item, and so has seen everything before it."""
+    return isinstance(item, Call | Thinking) or (isinstance(item, Text) and item.kind == "assistant")

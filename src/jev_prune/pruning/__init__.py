@@ -1,0 +1,1 @@
+"""Deciding what to cut. Pure functions: nothing here reads or writes anything."""

@@ -1,0 +1,101 @@
+"""The text that stands in for a shortened output: original lines, and a marker for each gap.
+
+    def parse(text):
+        return loads(text)
+    [lines 3-118 pruned: recall 4qzk7m2xw6bna]
+    def main():
+    [lines 120-164 pruned]
+
+The first marker gives the recall id. A gap that starts or ends inside a line is given in
+characters. Both count from 1 and include their ends, as recall does.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from jev_prune.conversation import Output, Range
+
+VIA_TOOL = "recall"
+VIA_SHELL = "jev-prune recall"
+ID_LENGTH = 13
+
+FIRST_MARKER_TOKENS = 21
+LATER_MARKER_TOKENS = 10
+
+_WAY = rf" pruned: ((?:jev-prune )?recall) ([a-z2-7]{{{ID_LENGTH}}})\]"
+_FIRST_MARKER = re.compile(_WAY)
+_MARKER = re.compile(
+    rf"^\[(?:(lines|chars) (\d{{1,10}})-(\d{{1,10}})|\d+ attachments?)(?:{_WAY}| pruned\])$",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """How one output is shortened. It always loses its attachments."""
+
+    recall_id: str
+    kept: tuple[Range, ...]
+    """In order, neither empty nor touching."""
+    via: str = VIA_TOOL
+
+
+def pieces(original: Output, cut: Cut) -> Iterator[tuple[bool, str]]:
+    """The excerpt's parts in order, each with whether it is a marker."""
+    text = original.text
+    way = f": {cut.via} {cut.recall_id}"
+    position, line = 0, 1
+    for start, end in (*cut.kept, (len(text), len(text))):
+        if position < start:
+            starts_line = position == 0 or text[position - 1] == "\n"
+            if starts_line and (start == len(text) or text[start - 1] == "\n"):
+                gap = f"lines {line}-{line + text.count(chr(10), position, start - 1)}"
+            else:
+                gap = f"chars {position + 1}-{start}"
+            yield True, f"[{gap} pruned{way}]"
+            way = ""
+        if start < end:
+            yield False, text[start:end].removesuffix("\n")
+        line += text.count("\n", position, end)
+        position = end
+    if count := len(original.attachments):
+        yield True, f"[{count} attachment{'s' * (count > 1)} pruned{way}]"
+
+
+def render(original: Output, cut: Cut) -> str:
+    return "\n".join(piece for _, piece in pieces(original, cut))
+
+
+def recall_id_in(text: str) -> str | None:
+    """The id that `text` would stand for if it were an excerpt. `parse` tells whether it is one."""
+    found = _FIRST_MARKER.search(text)
+    return found[2] if found else None
+
+
+def parse(shown: str, original: Output) -> Cut | None:
+    """The cut that turns `original` into exactly `shown`. None for text that only quotes a marker."""
+    way = _FIRST_MARKER.search(shown)
+    if way is None:
+        return None
+    text = original.text
+    starts = [0, *(newline.end() for newline in re.finditer("\n", text)), len(text)]
+    kept: list[Range] = []
+    position = 0
+    for unit, first, last, _, _ in _MARKER.findall(shown):
+        if unit == "lines" and 0 < int(first) <= int(last) < len(starts):
+            gap = starts[int(first) - 1], starts[int(last)]
+        elif unit == "chars":
+            gap = int(first) - 1, int(last)
+        else:
+            continue
+        kept.append((position, gap[0]))
+        position = gap[1]
+    kept.append((position, len(text)))
+    cut = Cut(way[2], tuple((start, end) for start, end in kept if start < end), way[1])
+    return cut if is_well_formed(cut, len(text)) and render(original, cut) == shown else None
+
+
+def is_well_formed(cut: Cut, length: int) -> bool:
+    edges = [edge for span in cut.kept for edge in span]
+    return all(a < b for a, b in zip([-1, *edges], [*edges, length + 1], strict=True))
