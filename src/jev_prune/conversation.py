@@ -23,6 +23,11 @@ class Attachment:
     media_type: str
     data: str
 
+    @property
+    def is_link(self) -> bool:
+        # Base64 has no colon.
+        return ":" in self.data[:16]
+
 
 @dataclass(slots=True)
 class Text:
@@ -104,4 +109,6 @@ class Conversation:
 
 def is_reply(item: Item) -> bool:
     """Whether the model wrote this item, and so has seen everything before it."""
-    return isinstance(item, Call | Thinking) or (isinstance(item, Text) and item.kind == "assistant")
+    return isinstance(item, Call | Thinking) or (
+        isinstance(item, Text) and item.kind == "assistant"
+    )

@@ -1,0 +1,46 @@
+"""Printing for people. Text from a transcript must never drive the terminal."""
+
+import re
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+# Control characters but tab and newline, direction overrides, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: str) -> str:
+    """`text` with whatever a terminal would act on spelled out."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return safe(" ".join(text.split()))
+
+
+def console(stderr: bool = False) -> "Console":
+    """A console that prints strings as they are: style them with `rich.text.Text` or `style=`."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def note(text: str) -> None:
+    """Tell the user something without mixing it into the command's output."""
+    print(safe(text), file=sys.stderr)
+
+
+def emit(text: str) -> None:
+    """Print a command's result: exactly to a file or a pipe, safely to a terminal."""
+    if sys.stdout.isatty():
+        print(safe(text.removesuffix("\n")))
+    else:
+        sys.stdout.buffer.write(text.encode("utf-8", "surrogatepass"))
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return one_line(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
+    return one_line(str(error))
