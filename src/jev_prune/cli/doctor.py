@@ -1,0 +1,58 @@
+"""`jev-prune doctor`."""
+
+import argparse
+import json
+from collections.abc import Callable
+from functools import partial
+
+from jev_prune import hosts, settings
+from jev_prune.cli.install import add_hosts, chosen
+from jev_prune.cli.terminal import describe, one_line
+from jev_prune.errors import PruneError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_hosts(parser, "every one that has it")
+
+
+def run(args: argparse.Namespace) -> int:
+    passed = [_report("settings", _settings), _report("bridge", _bridge)]
+    for installer in chosen(args.hosts, lambda host: host.installed() or host.found()):
+        if args.hosts or installer.installed():
+            passed.append(_report(installer.name, partial(_host, installer)))
+        else:
+            _row("-", installer.name, f"not set up: run `jev-prune install {installer.name}`")
+    return 0 if all(passed) else 1
+
+
+def _report(name: str, check: Callable[[], str]) -> bool:
+    try:
+        _row("ok", name, check())
+    except (PruneError, OSError) as error:
+        _row("FAIL", name, describe(error))
+        return False
+    return True
+
+
+def _row(verdict: str, name: str, detail: str) -> None:
+    print(f"{verdict:<5}{name:<13}{one_line(detail)}", flush=True)
+
+
+def _settings() -> str:
+    current = settings.load()
+    return f"when_full = {current.when_full}, scorer = {current.scorer} ({settings.path()})"
+
+
+def _bridge() -> str:
+    command = hosts.launch()["command"]
+    reply = json.loads(hosts.run(command, stdin='{"op": "hello"}\n'))
+    if "error" in reply:
+        raise hosts.HostError(reply["error"])
+    return f"answers from {command[0]}"
+
+
+def _host(installer: hosts.Installer) -> str:
+    version = installer.version()
+    if not installer.installed():
+        raise hosts.HostError(f"not set up: run `jev-prune install {installer.name}`")
+    return f"{installer.title} {version}: {installer.check()}"

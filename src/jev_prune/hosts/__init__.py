@@ -1,0 +1,164 @@
+"""The coding agents that jev-prune plugs into.
+
+Each host is a package here with its shim and an `INSTALLER`. A shim holds no policy: it talks to
+`jev_prune.live` through the bridge, which docs/bridge.md describes.
+"""
+
+import importlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from jev_prune import settings
+from jev_prune.errors import PruneError
+
+NAMES = ("codex", "claude-code", "pi", "opencode", "hermes", "openclaw")
+HERE = Path(__file__).parent
+
+
+class HostError(PruneError):
+    """A host is missing, too old, or did not do what it was asked."""
+
+
+class User(Protocol):
+    """Whoever runs `install` or `uninstall`."""
+
+    def say(self, text: str) -> None:
+        """Report a change, or something the user should know."""
+
+    def confirm(self, question: str) -> bool:
+        """Ask for consent. `--yes` gives it; with nobody to ask, the answer is no."""
+
+    def choose(self, question: str, choices: Sequence[str], default: str) -> str:
+        """Ask for one of `choices`. With `--yes` or nobody to ask, the answer is `default`."""
+
+
+class Installer(ABC):
+    """Sets up one host. Both directions can be repeated, and keep the user's other settings."""
+
+    name: ClassVar[str]
+    """The host's name on the command line."""
+    title: ClassVar[str]
+    program: ClassVar[str]
+    minimum: ClassVar[str]
+    """The oldest version of the program that has what the shim needs."""
+
+    @abstractmethod
+    def install(self, user: User) -> None:
+        """Called once the program is known to be there and new enough."""
+
+    @abstractmethod
+    def uninstall(self, user: User) -> None:
+        """Called when `installed()`, whatever the program's version."""
+
+    @abstractmethod
+    def check(self) -> str:
+        """Make the host load the plugin, and say what was seen. Raise `HostError` if it does not."""
+
+    @property
+    def folder(self) -> Path:
+        """Where the plugin is staged."""
+        return settings.home() / "plugins" / self.name
+
+    def installed(self) -> bool:
+        return self.folder.exists()
+
+    def found(self) -> bool:
+        return shutil.which(self.program) is not None
+
+    def version(self) -> str:
+        """The program's version, if it is new enough."""
+        printed = self.run("--version")
+        match = re.search(r"\d+(?:\.\d+)+", printed)
+        if not match:
+            raise HostError(f"`{self.program} --version` printed no version: {printed[:200]}")
+        if _numbers(match[0]) < _numbers(self.minimum):
+            raise HostError(
+                f"{self.title} {match[0]} is too old: update it to {self.minimum} or later"
+            )
+        return match[0]
+
+    def run(self, *args: str | Path, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+        """Run the host's program and return what it printed."""
+        program = shutil.which(self.program)
+        if program is None:
+            raise HostError(f"{self.title} was not found: `{self.program}` is not on the PATH")
+        return run([program, *args], stdin=stdin, env=env)
+
+    def stage(self, source: Path, files: Mapping[str, str] | None = None) -> Path:
+        """Replace `folder` with a copy of `source`, plus `files` (relative path: text).
+
+        Hosts load the copy, so a half-finished upgrade of the package cannot break their start.
+        """
+        fresh = self.folder.with_name(f"{self.name}.new")
+        shutil.rmtree(fresh, ignore_errors=True)
+        shutil.copytree(source, fresh, ignore=shutil.ignore_patterns("__pycache__"))
+        for name, text in (files or {}).items():
+            (fresh / name).parent.mkdir(parents=True, exist_ok=True)
+            (fresh / name).write_text(text, encoding="utf-8")
+        self.unstage()
+        return fresh.rename(self.folder)
+
+    def unstage(self) -> None:
+        if self.folder.exists():
+            shutil.rmtree(self.folder)
+
+
+def installer(name: str) -> Installer:
+    module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+    found: Installer = module.INSTALLER
+    return found
+
+
+def launch(module: str = "jev_prune.live.bridge") -> dict[str, Any]:
+    """The `command` and `env` that start one of our modules, whatever the host's PATH and folder."""
+    env = {}
+    if os.environ.get("JEV_PRUNE_HOME"):
+        env["JEV_PRUNE_HOME"] = str(settings.home())
+    return {"command": [sys.executable, "-I", "-m", module], "env": env}
+
+
+def javascript(under: str = ".") -> dict[str, str]:
+    """The files that every JavaScript shim imports, for `Installer.stage`."""
+    files = {name: (HERE / name).read_text("utf-8") for name in ("bridge.mjs", "step.mjs")}
+    files["launch.mjs"] = f"export default {json.dumps(launch(), indent=2)};\n"
+    return {f"{under}/{name}": text for name, text in files.items()}
+
+
+def run(
+    command: Sequence[str | Path],
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    timeout: float = 300,
+) -> str:
+    """Run a program with `env` added. Return its standard output, or if that is empty its errors."""
+    shown = " ".join([Path(command[0]).name, *map(str, command[1:])])
+    try:
+        done = subprocess.run(
+            command,
+            input=stdin,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=timeout,
+        )
+    except subprocess.TimeoutExpired:
+        raise HostError(f"`{shown}` did not finish in {timeout:g} seconds") from None
+    except OSError as error:
+        raise HostError(f"`{shown}` could not be started: {error.strerror}") from None
+    if done.returncode:
+        said = (done.stderr.strip() or done.stdout.strip())[-1000:]
+        raise HostError(f"`{shown}` failed with status {done.returncode}: {said}")
+    return done.stdout or done.stderr
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")]

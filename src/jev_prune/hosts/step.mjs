@@ -1,0 +1,78 @@
+// What every JavaScript shim does with the bridge. No imports: some hosts' sandboxes have no Node.
+//
+// `shim` supplies, each possibly async:
+//   call(request)   the bridge's reply; throws if there is none
+//   snapshot()      the conversation as it is now
+//   apply(reply)    put `reply.edits` and `reply.drop_thinking` into effect
+//   ask(question)   the chosen label, null if dismissed, or NOBODY
+//   notify(text, level)   show the user a line; `level` is "info", "warning" or "error"
+//
+// Nothing here throws, because hosts answer a throwing hook with a summary.
+
+/** What `ask` returns if the host turns out to have nobody to ask. */
+export const NOBODY = Symbol("nobody to ask");
+
+/**
+ * Check the budget, asking as often as Python says to. Returns the last reply, already applied and
+ * its notice shown, so its `action` is never "ask". After a failure the reply has `failed`, and
+ * its action is "pause" if the context is known to be full.
+ */
+export async function step(shim, { trigger = null, canAsk = true } = {}) {
+  let fields = { trigger, can_ask: canAsk };
+  let full = trigger !== null;
+  let pruned = false;
+  try {
+    for (;;) {
+      const reply = await exchange(shim, { op: "step", ...fields });
+      pruned ||= reply.pruned;
+      if (reply.action !== "ask") return { ...reply, pruned };
+      full = true;
+      const answer = (await shim.ask(reply.question)) ?? null;
+      fields =
+        answer === NOBODY
+          ? { trigger, can_ask: false }
+          : { trigger, can_ask: true, episode: reply.episode, answer };
+    }
+  } catch (error) {
+    return fail(shim, error, full);
+  }
+}
+
+/** Run "prune", "undo", "project" or "archive". Returns the reply, as `step` does. */
+export async function perform(shim, op) {
+  try {
+    return await exchange(shim, { op });
+  } catch (error) {
+    return fail(shim, error, false);
+  }
+}
+
+/** Run `/prune` with the text that the user typed after it. */
+export async function command(shim, text = "") {
+  const op = new Map([["", "prune"], ["undo", "undo"]]).get(text.trim().toLowerCase());
+  return op ? perform(shim, op) : refuse(shim, "Usage: /prune, or /prune undo", "continue");
+}
+
+async function exchange(shim, request) {
+  const reply = await shim.call({ ...(await shim.snapshot()), ...request });
+  if (reply.error) throw new Error(reply.error);
+  await shim.apply(reply);
+  if (reply.notice) await shim.notify(reply.notice, reply.action === "pause" ? "warning" : "info");
+  return reply;
+}
+
+function fail(shim, error, full) {
+  const cause = String(error?.message ?? error).replace(/\.$/, "");
+  const state = full ? " The context is full, so the task is paused; /compact still works." : "";
+  const notice = `jev-prune failed: ${cause}.${state} Run \`jev-prune doctor\`.`;
+  return refuse(shim, notice, full ? "pause" : "continue");
+}
+
+async function refuse(shim, notice, action) {
+  try {
+    await shim.notify(notice, "error");
+  } catch {
+    // The screen may be gone too. The caller still has the notice.
+  }
+  return { action, failed: true, notice, pruned: false, edits: [], drop_thinking: [] };
+}
