@@ -1,0 +1,44 @@
+"""OpenClaw's SQLite stores, whose events are Pi's entries."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jev_prune.transcripts import pi
+from jev_prune.transcripts.databases import address
+from jev_prune.transcripts.records import Found, home
+
+NAME = "openclaw"
+TABLE = "transcript_events"
+
+stretches = pi.stretches
+
+
+def stores() -> Iterator[Path]:
+    default = home("OPENCLAW_HOME", "~") / ".openclaw"
+    return home("OPENCLAW_STATE_DIR", str(default)).glob("agents/*/agent/openclaw-agent.sqlite")
+
+
+def stored(connection: sqlite3.Connection, path: Path) -> Iterator[Found]:
+    query = """SELECT session_id, max(created_at) FROM transcript_events
+               GROUP BY session_id HAVING count(*) > 1"""
+    for session, time in connection.execute(query).fetchall():
+        header = next(records(connection, session))
+        yield Found(address(path, session), time / 1000, header.get("cwd", ""))
+
+
+def records(connection: sqlite3.Connection, session: str) -> Iterator[Any]:
+    query = "SELECT * FROM transcript_events WHERE session_id = ? ORDER BY seq"
+    for row in connection.execute(query, (session,)):
+        yield json.loads(row["event_json"] or _unpacked(row))
+
+
+def _unpacked(row: sqlite3.Row) -> bytes:
+    import zstandard
+
+    try:
+        return zstandard.decompress(row["event_zstd"], row["event_utf8_bytes"])
+    except zstandard.ZstdError as error:
+        raise ValueError(f"event {row['seq']}: {error}") from None

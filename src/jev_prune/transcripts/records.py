@@ -1,0 +1,90 @@
+"""What the hosts' readers share."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from jev_prune.conversation import Item, Usage
+from jev_prune.errors import InputError
+from jev_prune.transcripts.files import JsonFile
+
+
+@dataclass(slots=True)
+class Stretch:
+    """A session from one compaction to the next."""
+
+    carried: list[Item] = field(default_factory=list)
+    """What it starts with: the summary, and whatever the host kept or sent again."""
+    fresh: list[Item] = field(default_factory=list)
+    session: str = ""
+    model: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A session in a host's own storage."""
+
+    path: Path
+    time: float
+    folder: str | None = None
+    """Its working folder; None if only the file's first records can tell."""
+
+
+@contextmanager
+def malformed(message: str) -> Iterator[None]:
+    """Readers take records to have their host's shape; this names what broke that assumption."""
+    try:
+        yield
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"{message}: a record lacks {error}") from None
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise InputError(f"{message}: a value has the wrong type or form ({error})") from None
+
+
+def uncounted(items: Iterable[Item]) -> list[Item]:
+    """Without the provider's counts, for items whose context has since been rewritten."""
+    return [item for item in items if not isinstance(item, Usage)]
+
+
+def seconds(timestamp: Any) -> float:
+    try:
+        return datetime.fromisoformat(timestamp).timestamp()
+    except (TypeError, ValueError):
+        return 0.0
+
+
+def home(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser()
+
+
+def files(root: Path, pattern: str) -> Iterator[Found]:
+    for path in root.glob(pattern):
+        if path.is_file():
+            yield Found(path, path.stat().st_mtime)
+
+
+def folder_of(found: Found) -> str:
+    if found.folder is not None:
+        return found.folder
+    try:
+        for record in islice(JsonFile(found.path), 100):
+            match record:
+                case {"cwd": str(folder)} | {"payload": {"cwd": str(folder)}}:
+                    return folder
+    except InputError:
+        pass  # One unreadable file must not hide the other sessions.
+    return ""
