@@ -60,7 +60,7 @@ class Installer(ABC):
 
     @abstractmethod
     def check(self) -> str:
-        """Make the host load the plugin, and say what was seen. Raise `HostError` if it does not."""
+        """Make the host load the plugin and say what was seen, or raise `HostError`."""
 
     @property
     def folder(self) -> Path:
@@ -118,7 +118,7 @@ def installer(name: str) -> Installer:
 
 
 def launch(module: str = "jev_prune.live.bridge") -> dict[str, Any]:
-    """The `command` and `env` that start one of our modules, whatever the host's PATH and folder."""
+    """The `command` and `env` that start one of our modules, whatever the host's PATH."""
     env = {}
     if os.environ.get("JEV_PRUNE_HOME"):
         env["JEV_PRUNE_HOME"] = str(settings.home())
@@ -138,7 +138,7 @@ def run(
     env: Mapping[str, str] | None = None,
     timeout: float = 300,
 ) -> str:
-    """Run a program with `env` added. Return its standard output, or if that is empty its errors."""
+    """Run a program with `env` added. Return its output, or if that is empty its errors."""
     shown = " ".join([Path(command[0]).name, *map(str, command[1:])])
     try:
         done = subprocess.run(

@@ -1,0 +1,99 @@
+"""The scripted model's task: read log files until the context is full."""
+
+import itertools
+import random
+
+from jev_prune.pruning.excerpt import recall_id_in
+from tests.hosts.provider import Reply
+
+PROMPT = "Read the logs in order. Never touch the ledger."
+WORDS = ["worker", "queue", "cache", "socket", "retry", "batch", "index", "shard", "lease", "merge"]
+
+
+def log(number, size):
+    """About `size` bytes of lines that differ from file to file."""
+    pick = random.Random(number)
+    lines = [
+        f"{pick.choice(WORDS)} {pick.choice(WORDS)} finished step {pick.randrange(10**4)} after "
+        f"the {pick.choice(WORDS)}_{pick.choice(WORDS)} check, took {pick.randrange(900)} ms"
+        for _ in range(size // 76)
+    ]
+    lines[len(lines) // 2] = f"the batch was signed by {needle(number)}"
+    return "\n".join(lines) + "\n"
+
+
+def needle(number):
+    """A word in the middle of one log, and nowhere else."""
+    return f"heron{number:04}x"
+
+
+def markers(request):
+    """The recall id of each shortened output, by call id."""
+    found = {call: recall_id_in(text) for call, text in request.outputs.items()}
+    return {call: recall_id for call, recall_id in found.items() if recall_id}
+
+
+def shrank(before, after):
+    """Whether some output of one request is shorter or gone in the next."""
+    return any(
+        len(after.outputs.get(call, "")) < len(text) for call, text in before.outputs.items()
+    )
+
+
+def once(step):
+    """A script step that is computed from the request, one time."""
+    pending = [step]
+    return lambda request: pending.pop()(request) if pending else None
+
+
+class Task:
+    """Makes the steps for `Provider.script`."""
+
+    def __init__(self, host):
+        self.host = host
+        self.numbers = {}
+        """Each read's log, by call id."""
+        self._next = itertools.count(1)
+
+    def read(self, size=None):
+        number = next(self._next)
+        path = self.host.sandbox.write(
+            f"logs/{number:04}.txt", log(number, size or self.host.chunk)
+        )
+        call = self.host.read(path)
+        self.numbers[call.id] = number
+        return call
+
+    def reply(self, *calls, text=""):
+        return Reply(text, list(calls), f"Next is {calls[0].id}." if self.host.thinking else "")
+
+    def read_to(self, tokens):
+        """Read until a request has this many tokens."""
+        return lambda request: self.reply(self.read()) if request.tokens < tokens else None
+
+    def fill(self, rounds=1, talk=False):
+        """Read until the context has been pruned or summarised `rounds` times.
+
+        With `talk` it fills with the model's own words, which no prune can cut.
+        """
+        previous, steps = None, 0
+
+        def step(request):
+            nonlocal previous, steps, rounds
+            steps += 1
+            if previous and shrank(previous, request):
+                rounds, steps = rounds - 1, 0
+            previous = request
+            assert steps < 100, "the context never filled"
+            if talk and not self.host.provider.summaries:
+                return self.reply(self.read(1500), text=log(-len(self.numbers), 12_000))
+            return self.reply(self.read()) if rounds > 0 and not talk else None
+
+        return step
+
+    def lost_needle(self, request):
+        """A word that was cut from the request, and the recall id of its output."""
+        for call, recall_id in markers(request).items():
+            if call in self.numbers and needle(self.numbers[call]) not in request.text():
+                return needle(self.numbers[call]), recall_id
+        raise AssertionError("no output lost its middle")
