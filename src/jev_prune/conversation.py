@@ -5,7 +5,7 @@ first, then their outputs. Items are never changed in place; they are not frozen
 that would triple the cost of making one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -112,3 +112,8 @@ def is_reply(item: Item) -> bool:
     return isinstance(item, Call | Thinking) or (
         isinstance(item, Text) and item.kind == "assistant"
     )
+
+
+def seen_until(items: Sequence[Item]) -> int:
+    """The index of the model's last word. It has not yet seen what comes after."""
+    return next((i for i in reversed(range(len(items))) if is_reply(items[i])), -1)

@@ -46,11 +46,11 @@ def load() -> Settings:
         stored = tomllib.loads(_text(file))
     except ValueError as error:
         raise InputError(f"{file} is not valid UTF-8 TOML: {error}") from None
-    values = {key.lower(): _checked(key.lower(), value, str(file)) for key, value in stored.items()}
+    values = {key.lower(): checked(key.lower(), value, str(file)) for key, value in stored.items()}
     for key in _PARSERS:
         variable = f"JEV_PRUNE_{key.upper()}"
         if value := os.environ.get(variable):
-            values[key] = _checked(key, value, variable)
+            values[key] = checked(key, value, variable)
     return Settings(**values)
 
 
@@ -63,7 +63,7 @@ def save(key: str, value: Any) -> None:
     load()
     document = tomlkit.parse(_text(path()))
     spelling = next((written for written in document if written.lower() == key), key)
-    document[spelling] = _checked(key, value, "the new setting")
+    document[spelling] = checked(key, value)
     home().mkdir(mode=0o700, parents=True, exist_ok=True)
     write_atomically(path(), tomlkit.dumps(document).encode())
 
@@ -95,7 +95,7 @@ def _one_of(choices: tuple[str, ...]) -> Callable[[Any], str]:
 
 def _patterns(value: Any) -> tuple[str, ...]:
     patterns = value.split(",") if isinstance(value, str) else value
-    if not isinstance(patterns, list) or not all(isinstance(p, str) for p in patterns):
+    if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
         raise ValueError("a list of patterns")
     return tuple(pattern.strip() for pattern in patterns if pattern.strip())
 
@@ -110,7 +110,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _checked(key: str, value: Any, source: str) -> Any:
+def checked(key: str, value: Any, source: str = "bad value") -> Any:
     if key not in _PARSERS:
         raise InputError(f"{source}: unknown setting {key!r}; there are {', '.join(_PARSERS)}")
     try:

@@ -30,7 +30,7 @@ COMMANDS = {
 def parser_for(command: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jev-prune",
-        description="Cut stale tool output from a coding agent's context instead of summarising it.",
+        description="Cut stale tool output from a coding agent's context, with no summary.",
         epilog="Start with `jev-prune demo`, then `jev-prune preview` in a project's folder.",
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")

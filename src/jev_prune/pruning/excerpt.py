@@ -67,6 +67,13 @@ def render(original: Output, cut: Cut) -> str:
     return "\n".join(piece for _, piece in pieces(original, cut))
 
 
+def shortened(original: Output, cut: Cut | None) -> Output:
+    if cut is None:
+        return original
+    text = render(original, cut)
+    return Output(original.call_id, text, (), original.is_error, original.at, original.pin)
+
+
 def recall_id_in(text: str) -> str | None:
     """The id that `text` would stand for if it were an excerpt. `parse` tells whether it is one."""
     found = _FIRST_MARKER.search(text)
@@ -74,7 +81,7 @@ def recall_id_in(text: str) -> str | None:
 
 
 def parse(shown: str, original: Output) -> Cut | None:
-    """The cut that turns `original` into exactly `shown`. None for text that only quotes a marker."""
+    """The cut that turns `original` into exactly `shown`. None if it only quotes a marker."""
     way = _FIRST_MARKER.search(shown)
     if way is None:
         return None

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from jev_prune.conversation import Call, Conversation, Output
 from jev_prune.pruning.actions import Action
+from jev_prune.settings import Settings
 
 
 @dataclass(slots=True)
@@ -58,3 +60,15 @@ class Scorer(Protocol):
 
         `exchanges` is every output in order, pinned ones too, always with its original text.
         """
+
+
+def scorer_for(settings: Settings) -> Scorer:
+    """Invariant "local unless asked": only the `scorer` setting, never a key, selects Jev."""
+    from jev_prune.scorers.local import LocalScorer
+
+    local = LocalScorer(Path(settings.weights).expanduser() if settings.weights else None)
+    if settings.scorer == "local":
+        return local
+    from jev_prune.scorers.jev import JevScorer
+
+    return JevScorer(local)

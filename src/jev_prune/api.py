@@ -1,0 +1,115 @@
+"""The library: prune a message list, and recall what was cut."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+from jev_prune import formats, recalling, settings
+from jev_prune.conversation import Attachment
+from jev_prune.errors import InputError
+from jev_prune.formats import parts
+from jev_prune.pruner import Pruner, Target, name_for, session_name
+from jev_prune.report import Decision as Decision
+from jev_prune.report import Report, report_of
+from jev_prune.scorers import Scorer, scorer_for
+from jev_prune.store import Store
+
+_HOST = "library"
+
+
+@dataclass(frozen=True, slots=True)
+class Result(Report):
+    messages: list[Any]
+    """A new list. Messages that did not change are the caller's own objects, not copies."""
+    document: Any
+    """The input's shape: the whole request body if one was given, otherwise `messages`."""
+    archived: dict[str, str]
+    """From call id to recall id, for every shortened output."""
+    seconds: float
+
+
+def prune(
+    messages: Sequence[Any] | Mapping[str, Any],
+    keep: float | None = None,
+    *,
+    target_tokens: int | None = None,
+    model: str | None = None,
+    session: str | None = None,
+    scorer: Scorer | Literal["local", "jev"] | None = None,
+    pin_tools: Sequence[str] = (),
+    pin_paths: Sequence[str] = (),
+) -> Result:
+    """Shorten old tool output in an Anthropic, Chat or Responses message list or request body.
+
+    The input is left alone, and what is cut is in the archive before this returns.
+
+    keep: the share of the whole conversation to keep. By default, a quarter of the tool output.
+    target_tokens: the size to come down to, in place of `keep`.
+    model: sharpens token estimates, and spares thinking on models that do not bind it.
+    session: a name for this conversation, which lets `run_recall_tool` search it.
+    pin_tools, pin_paths: patterns whose outputs stay whole, added to those in the settings.
+    """
+    started = time.perf_counter()
+    target, chosen = Target(keep, target_tokens), settings.load()
+    chosen = replace(
+        chosen,
+        scorer=settings.checked("scorer", scorer) if isinstance(scorer, str) else chosen.scorer,
+        pin_tools=chosen.pin_tools + settings.checked("pin_tools", pin_tools),
+        pin_paths=chosen.pin_paths + settings.checked("pin_paths", pin_paths),
+    )
+    if scorer is None or isinstance(scorer, str):
+        scorer = scorer_for(chosen)
+    conversation = formats.read(messages)
+    conversation.model = model or conversation.model
+    name = session_name(_HOST, session) if session else name_for(conversation)
+    with Store.open() as store:
+        pruner = Pruner(store, chosen, scorer, name)
+        plan = pruner.plan_for(conversation, target)
+        dropped = [thinking.at for thinking in plan.dropped.values()]
+        document = formats.write(messages, conversation.format, plan.edits.values(), dropped)
+        pruner.commit(plan, "request")
+    report = report_of(plan)
+    return Result(
+        **{field.name: getattr(report, field.name) for field in fields(report)},
+        messages=formats.messages_of(document),
+        document=document,
+        archived={d.call_id: d.recall_id for d in report.decisions if d.recall_id},
+        seconds=time.perf_counter() - started,
+    )
+
+
+def recall(recall_id: str, lines: str = "") -> str:
+    """The original text of a shortened output, or of some lines of it, such as "10:40"."""
+    with Store.open(create=False) as store:
+        text = store.get(recalling.normalised(recall_id)).output.text
+    return text[slice(*recalling.span_of(text, lines))]
+
+
+def recall_attachments(recall_id: str) -> tuple[Attachment, ...]:
+    """The images and documents that a shortened output held."""
+    with Store.open(create=False) as store:
+        return store.get(recalling.normalised(recall_id)).output.attachments
+
+
+def recall_tool(format: Literal["anthropic", "chat", "responses"] = "chat") -> dict[str, Any]:
+    """The definition of the `recall` tool, ready for that API's `tools` list."""
+    tool = recalling.definition()
+    match format:
+        case "anthropic":
+            tool["input_schema"] = tool.pop("parameters")
+            return tool
+        case "chat":
+            return {"type": "function", "function": tool}
+        case "responses":
+            return {"type": "function", "strict": False, **tool}
+    raise InputError(f"format must be one of {', '.join(formats.API_FORMATS)}, not {format!r}")
+
+
+def run_recall_tool(arguments: str | Mapping[str, Any], session: str | None = None) -> str:
+    """Answer a model's call of that tool with one page of text. A mistake is answered in words."""
+    name = session_name(_HOST, session) if session else None
+    with Store.open(create=False) as store:
+        answer = recalling.answer(store, parts.arguments_of(arguments), name)
+    count = len(answer.attachments)
+    return answer.text + f"\n[{count} attachment(s) cannot be shown as text]" * (count > 0)

@@ -1,0 +1,98 @@
+"""One prune from start to finish, for callers that hold a whole conversation and no session."""
+
+import time
+from dataclasses import dataclass
+
+from jev_prune.conversation import Conversation, Output, Text
+from jev_prune.errors import InputError
+from jev_prune.pruning import excerpt
+from jev_prune.pruning.plan import Plan, make_plan
+from jev_prune.pruning.projection import digest, fingerprint, restore_all
+from jev_prune.pruning.survey import Survey, label_of, survey
+from jev_prune.scorers import Scorer
+from jev_prune.settings import Settings
+from jev_prune.store import Archived, Event, Store
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """How much to keep. With neither field, the `keep_output` share of the tool output."""
+
+    keep: float | None = None
+    tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.keep is not None and self.tokens is not None:
+            raise InputError("give keep or target_tokens, not both")
+        if not (self.keep is None or (isinstance(self.keep, int | float) and 0 <= self.keep <= 1)):
+            raise InputError(f"keep must be a fraction from 0 to 1, not {self.keep!r}")
+        if not (self.tokens is None or (type(self.tokens) is int and self.tokens >= 0)):
+            raise InputError(f"target_tokens must be a whole number, not {self.tokens!r}")
+
+    def of(self, measured: Survey, settings: Settings) -> int:
+        """Shares are of the uncut conversation, so pruning again to the same share cuts no more."""
+        if self.tokens is not None:
+            return self.tokens
+        if self.keep is not None:
+            return int(sum(measured.whole) * self.keep)
+        return sum(measured.whole) - int(measured.output_tokens * (1 - settings.keep_output))
+
+
+def session_name(host: str, session: str) -> str:
+    """Safe to store and to print, and different for different sessions."""
+    return ascii(f"{host}:{session}")[1:-1]
+
+
+@dataclass(slots=True)
+class Pruner:
+    store: Store
+    settings: Settings
+    scorer: Scorer
+    session: str
+    via: str = excerpt.VIA_TOOL
+
+    def survey(self, shown: Conversation) -> Survey:
+        return survey(*restore_all(shown, self.store.lookup), self.settings)
+
+    def plan(self, measured: Survey, target: int, start: int = 0) -> Plan:
+        return make_plan(measured, target, self.scorer, self.recall_id, self.via, start)
+
+    def plan_for(self, shown: Conversation, target: Target) -> Plan:
+        measured = self.survey(shown)
+        return self.plan(measured, target.of(measured, self.settings))
+
+    def recall_id(self, output: Output) -> str:
+        return self.store.recall_id(self.session, fingerprint(output))
+
+    def commit(self, plan: Plan, trigger: str) -> None:
+        """Invariant "nothing is lost": call this before any of the plan's markers is shown."""
+        with self.store.db.transaction():
+            self.archive(plan)
+            if plan.edits:
+                self.store.record(self.event(plan, trigger, plan.tokens_before, plan.tokens_after))
+
+    def archive(self, plan: Plan) -> None:
+        originals = {
+            plan.cuts[exchange.position].recall_id: Archived(exchange.output, label_of(exchange))
+            for exchange in plan.survey.exchanges
+            if exchange.position in plan.cuts
+        }
+        self.store.archive(self.session, originals)
+
+    def event(self, plan: Plan, trigger: str, before: int, after: int) -> Event:
+        counts = before, after, len(plan.edits), len(plan.dropped)
+        return Event(self.session, time.time(), trigger, self.scorer.name, *counts)
+
+
+def name_for(conversation: Conversation) -> str:
+    """A name for a conversation whose caller gave none, which holds as the conversation grows.
+
+    It groups outputs for `log` and `forget`. It is never used for search, since two users can open
+    their conversations alike.
+    """
+    if conversation.session:
+        return session_name(conversation.format, conversation.session)
+    items = conversation.items
+    task = next((i.text for i in items if isinstance(i, Text) and i.kind == "user"), "")
+    call = next((i.call_id for i in items if isinstance(i, Output)), "")
+    return session_name("messages", digest(task, call)[:12])

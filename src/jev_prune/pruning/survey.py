@@ -1,0 +1,81 @@
+"""A conversation measured and pinned: everything a prune can know before any scorer runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from jev_prune import tokens
+from jev_prune.conversation import Call, Conversation, Output, Text, Thinking
+from jev_prune.pruning import pins, select
+from jev_prune.pruning.actions import action_of
+from jev_prune.pruning.excerpt import Cut, shortened
+from jev_prune.scorers import Exchange
+from jev_prune.settings import Settings
+
+
+@dataclass(slots=True)
+class Survey:
+    conversation: Conversation
+    """With every output as the tool first returned it."""
+    cuts: Mapping[int, Cut]
+    """Those that earlier prunes made, by position."""
+    exchanges: list[Exchange]
+    whole: list[int]
+    """Each item's tokens with nothing cut."""
+    now: list[int]
+    """Each item's tokens as the model sees it now."""
+    fixed: int = field(init=False)
+    """Tokens that no prune can free: all but the text and attachments of unpinned outputs."""
+
+    def __post_init__(self) -> None:
+        framing = tokens.of_item(Output("", ""), self.conversation.model)
+        loose = (self.whole[e.position] - framing for e in self.exchanges if not e.pin)
+        self.fixed = sum(self.whole) - sum(loose)
+
+    @property
+    def output_tokens(self) -> int:
+        return sum(self.whole[exchange.position] for exchange in self.exchanges)
+
+    @property
+    def least(self) -> int:
+        """About the smallest that the conversation can become."""
+        return self.fixed + select.floor(self.exchanges)
+
+    def by_kind(self) -> dict[str, int]:
+        kinds = dict.fromkeys(("system", "user", "assistant", "thinking", "calls", "output"), 0)
+        for item, size in zip(self.conversation.items, self.now, strict=True):
+            if isinstance(item, Text):
+                kinds[item.kind] += size
+            elif kind := _KINDS.get(type(item)):
+                kinds[kind] += size
+        return kinds
+
+
+_KINDS: dict[type, str] = {Thinking: "thinking", Call: "calls", Output: "output"}
+
+
+def survey(conversation: Conversation, cuts: Mapping[int, Cut], settings: Settings) -> Survey:
+    model = conversation.model
+    whole = [tokens.of_item(item, model) for item in conversation.items]
+    now = whole.copy()
+    calls: dict[str, Call] = {}
+    exchanges = []
+    for position, item in enumerate(conversation.items):
+        if isinstance(item, Call):
+            calls[item.id] = item
+        elif isinstance(item, Output):
+            call = calls.get(item.call_id) or Call(item.call_id, "", None)
+            text_tokens = whole[position] - tokens.of_item(replace(item, text=""), model)
+            exchanges.append(Exchange(position, call, action_of(call), item, text_tokens))
+            if position in cuts:
+                now[position] = tokens.of_item(shortened(item, cuts[position]), model)
+    pins.apply(conversation, exchanges, settings)
+    return Survey(conversation, cuts, exchanges, whole, now)
+
+
+def label_of(exchange: Exchange) -> str:
+    """The call in a few words: its tool, and what it was about."""
+    action, call = exchange.action, exchange.call
+    subject = action.command or " ".join(action.paths) or next(call.strings(), "")
+    # Whole words only, since half a credential would escape masking.
+    words = subject[:300].split()[: -1 if len(subject) > 300 else None]
+    return " ".join([call.name, *words])

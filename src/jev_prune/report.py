@@ -1,0 +1,77 @@
+"""What a plan does, as plain data for people and programs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from jev_prune.pruning.plan import Plan
+from jev_prune.pruning.survey import label_of
+from jev_prune.scorers import Exchange
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """What became of one tool output."""
+
+    call_id: str
+    call: str
+    """The call in a few words."""
+    action: Literal["kept", "shortened", "pinned"]
+    reason: str
+    tokens_before: int
+    tokens_after: int
+    recall_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """Token figures are estimates for the conversation's model."""
+
+    tokens_before: int
+    tokens_after: int
+    target_tokens: int
+    over_budget: bool
+    """Whether what cannot be cut (words, calls, pins and markers) is already past the target."""
+    tokens_by_kind: Mapping[str, int]
+    """Before the prune."""
+    thinking_dropped: int
+    decisions: list[Decision]
+    scoring: Mapping[str, float]
+    """Requests, seconds, tokens and cost, for a scorer that uses a service."""
+
+
+def report_of(plan: Plan) -> Report:
+    return Report(
+        plan.tokens_before,
+        plan.tokens_after,
+        plan.target,
+        plan.tokens_after > plan.target,
+        plan.survey.by_kind(),
+        len(plan.dropped),
+        [decision_of(plan, exchange) for exchange in plan.survey.exchanges],
+        plan.scores.report,
+    )
+
+
+def decision_of(plan: Plan, exchange: Exchange) -> Decision:
+    at = exchange.position
+    cut, rating = plan.cuts.get(at), plan.scores.ratings.get(at)
+    action: Literal["kept", "shortened", "pinned"]
+    if cut:
+        action, reason = "shortened", rating.reason if rating else "pruned earlier"
+    elif exchange.pin:
+        action, reason = "pinned", exchange.pin
+    elif rating is None:
+        action, reason = "kept", "within the budget"
+    else:
+        is_tiny = exchange.tokens < _TINY and not exchange.output.attachments
+        action, reason = (
+            "kept",
+            "too small to be worth cutting" if is_tiny else "likely to be needed",
+        )
+    sizes = plan.survey.now[at], plan.sizes[at]
+    recall_id = cut.recall_id if cut else None
+    return Decision(exchange.output.call_id, label_of(exchange), action, reason, *sizes, recall_id)
+
+
+_TINY = 60

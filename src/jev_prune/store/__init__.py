@@ -1,0 +1,182 @@
+"""The archive of original outputs, and each session's committed projection."""
+
+import base64
+import hashlib
+import json
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from jev_prune import settings
+from jev_prune.conversation import Attachment, Output
+from jev_prune.errors import RecallError
+from jev_prune.store.database import Database, decode, encode
+
+_TOUCH_SECONDS = 600
+
+
+class Archived(NamedTuple):
+    output: Output
+    label: str
+    """The call that produced it, in a few words."""
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """What is committed for one session. The store does not look inside the strings."""
+
+    revision: int = 0
+    anchor: str = ""
+    projection: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One prune or undo, for the log."""
+
+    session: str
+    time: float
+    trigger: str
+    scorer: str
+    tokens_before: int
+    tokens_after: int
+    outputs: int
+    thinking_dropped: int
+
+
+def default_path() -> Path:
+    return settings.home() / "archive.sqlite"
+
+
+class Store:
+    def __init__(self, path: Path | None) -> None:
+        """With no path, nothing reaches the disk. One store may be shared between threads."""
+        self.db = Database(path)
+        self._secret: bytes = self.db.run("SELECT secret FROM meta")[0][0]
+
+    @classmethod
+    def open(cls, create: bool = True) -> Self:
+        """The user's archive. If there is none and `create` is false, an empty one in memory."""
+        path = default_path()
+        return cls(path if create or path.exists() else None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.db.close()
+
+    def recall_id(self, session: str, fingerprint: str) -> str:
+        """The same for the same output of one session, and unguessable without this archive."""
+        name = encode(f"{fingerprint}{session}")
+        keyed = hashlib.blake2b(name, key=self._secret, digest_size=8).digest()
+        return base64.b32encode(keyed).decode().rstrip("=").lower()
+
+    def get(self, recall_id: str) -> Archived:
+        rows = self.db.run(
+            "SELECT forgotten, call_id, label, text, attachments FROM outputs WHERE id = ?",
+            [ascii(recall_id)[1:-1]],
+        )
+        if not rows:
+            raise RecallError(f"no archived output has the id {recall_id[:40]!r}")
+        forgotten, call_id, label, text, attached = rows[0]
+        if forgotten is not None:
+            day = time.strftime("%Y-%m-%d", time.localtime(forgotten))
+            raise RecallError(f"output {recall_id} was forgotten on {day} and cannot be recalled")
+        attachments = tuple(Attachment(*fields) for fields in json.loads(attached))
+        return Archived(Output(decode(call_id), decode(text), attachments), decode(label))
+
+    def lookup(self, recall_id: str) -> Output | None:
+        try:
+            return self.get(recall_id).output
+        except RecallError:
+            return None
+
+    def archive(self, session: str, outputs: Mapping[str, Archived]) -> None:
+        """Keep these outputs, by recall id, in the session's lineage. Call inside a transaction."""
+        now, ids = time.time(), json.dumps(list(outputs))
+        among = "id IN (SELECT value FROM json_each(?))"
+        # A forgotten output that is cut again must be recallable again.
+        self.db.run(f"DELETE FROM outputs WHERE {among} AND forgotten IS NOT NULL", [ids])
+        known = {row[0] for row in self.db.run(f"SELECT id FROM outputs WHERE {among}", [ids])}
+        self.db.run_many(
+            "INSERT INTO outputs (id, session, created, call_id, label, text, attachments)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [(key, session, now, *_columns(*o)) for key, o in outputs.items() if key not in known],
+        )
+        self.db.run("INSERT OR IGNORE INTO holds SELECT ?, value FROM json_each(?)", [session, ids])
+        self.db.run(
+            "INSERT INTO sessions (name, used) VALUES (?1, ?2)"
+            " ON CONFLICT (name) DO UPDATE SET used = ?2",
+            [session, now],
+        )
+
+    def state(self, session: str) -> State | None:
+        """None for a session never seen. Asking counts as using it, which `forget` respects."""
+        rows = self.db.run(
+            "SELECT used, revision, anchor, projection FROM sessions WHERE name = ?", [session]
+        )
+        if not rows:
+            return None
+        if rows[0][0] < time.time() - _TOUCH_SECONDS:
+            self.db.run("UPDATE sessions SET used = ? WHERE name = ?", [time.time(), session])
+        return State(*rows[0][1:])
+
+    def start(self, session: str, state: State, ancestors: Iterable[str]) -> None:
+        """Record a new session, which inherits its ancestors' lineage as it stands now."""
+        with self.db.transaction():
+            self.db.run(
+                "INSERT OR IGNORE INTO sessions VALUES (?, ?, 0, ?, ?)",
+                [session, time.time(), state.anchor, state.projection],
+            )
+            self.db.run_many(
+                "INSERT OR IGNORE INTO holds SELECT ?, id FROM holds WHERE session = ?",
+                [(session, ancestor) for ancestor in ancestors],
+            )
+
+    def origin(self, recall_id: str) -> str:
+        """The session that first archived an output which is known to exist."""
+        return str(self.db.run("SELECT session FROM outputs WHERE id = ?", [recall_id])[0][0])
+
+    def swap(self, session: str, old: State, new: State) -> bool:
+        """Replace the session's state unless someone else has. Call inside a transaction."""
+        self.db.run(
+            "UPDATE sessions SET revision = ?, anchor = ?, projection = ?"
+            " WHERE name = ? AND revision = ?",
+            [*astuple(new), session, old.revision],
+        )
+        return bool(self.db.run("SELECT changes()")[0][0])
+
+    def record(self, event: Event, previous: str | None = None) -> None:
+        """Log an event. With `previous`, the projection before it, it can be undone."""
+        self.db.run(
+            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [*astuple(event), previous],
+        )
+
+    def last_undoable(self, session: str) -> tuple[int, str] | None:
+        rows = self.db.run(
+            "SELECT n, previous FROM events WHERE session = ? AND previous IS NOT NULL"
+            " ORDER BY n DESC LIMIT 1",
+            [session],
+        )
+        return (rows[0][0], rows[0][1]) if rows else None
+
+    def mark_undone(self, event: int) -> None:
+        self.db.run("UPDATE events SET previous = NULL WHERE n = ?", [event])
+
+    def events(self, limit: int) -> list[Event]:
+        """The latest, newest first."""
+        rows = self.db.run(
+            "SELECT session, time, trigger, scorer, tokens_before, tokens_after, outputs,"
+            " thinking_dropped FROM events ORDER BY n DESC LIMIT ?",
+            [limit],
+        )
+        return [Event(*row) for row in rows]
+
+
+def _columns(output: Output, label: str) -> tuple[bytes, bytes, bytes, str]:
+    attachments = json.dumps([(a.media_type, a.data) for a in output.attachments])
+    return encode(output.call_id), encode(label), encode(output.text), attachments
