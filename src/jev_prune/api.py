@@ -12,7 +12,7 @@ from jev_prune.formats import parts
 from jev_prune.pruner import Pruner, Target, name_for, session_name
 from jev_prune.report import Decision as Decision
 from jev_prune.report import Report, report_of
-from jev_prune.scorers import Scorer, scorer_for
+from jev_prune.scorers import Scorer
 from jev_prune.store import Store
 
 _HOST = "library"
@@ -58,13 +58,11 @@ def prune(
         pin_tools=chosen.pin_tools + settings.checked("pin_tools", pin_tools),
         pin_paths=chosen.pin_paths + settings.checked("pin_paths", pin_paths),
     )
-    if scorer is None or isinstance(scorer, str):
-        scorer = scorer_for(chosen)
     conversation = formats.read(messages)
     conversation.model = model or conversation.model
     name = session_name(_HOST, session) if session else name_for(conversation)
     with Store.open() as store:
-        pruner = Pruner(store, chosen, scorer, name)
+        pruner = Pruner(store, chosen, name, None if isinstance(scorer, str) else scorer)
         plan = pruner.plan_for(conversation, target)
         dropped = [thinking.at for thinking in plan.dropped.values()]
         document = formats.write(messages, conversation.format, plan.edits.values(), dropped)

@@ -1,6 +1,7 @@
 """One prune from start to finish, for callers that hold a whole conversation and no session."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from jev_prune.conversation import Conversation, Output, Text
@@ -9,7 +10,7 @@ from jev_prune.pruning import excerpt
 from jev_prune.pruning.plan import Plan, make_plan
 from jev_prune.pruning.projection import digest, fingerprint, restore_all
 from jev_prune.pruning.survey import Survey, label_of, survey
-from jev_prune.scorers import Scorer
+from jev_prune.scorers import Scorer, scorer_for
 from jev_prune.settings import Settings
 from jev_prune.store import Archived, Event, Store
 
@@ -47,14 +48,19 @@ def session_name(host: str, session: str) -> str:
 class Pruner:
     store: Store
     settings: Settings
-    scorer: Scorer
     session: str
+    scorer: Scorer | None = None
+    """By default the one that the settings name, loaded when it is first needed."""
     via: str = excerpt.VIA_TOOL
 
-    def survey(self, shown: Conversation) -> Survey:
-        return survey(*restore_all(shown, self.store.lookup), self.settings)
+    def survey(self, shown: Conversation, held: Mapping[str, Output] | None = None) -> Survey:
+        """`held` gives originals by recall id that the caller has at hand."""
+        originals = held or {}
+        restored = restore_all(shown, lambda key: originals.get(key) or self.store.lookup(key))
+        return survey(*restored, self.settings)
 
     def plan(self, measured: Survey, target: int, start: int = 0) -> Plan:
+        self.scorer = self.scorer or scorer_for(self.settings)
         return make_plan(measured, target, self.scorer, self.recall_id, self.via, start)
 
     def plan_for(self, shown: Conversation, target: Target) -> Plan:
@@ -81,7 +87,8 @@ class Pruner:
 
     def event(self, plan: Plan, trigger: str, before: int, after: int) -> Event:
         counts = before, after, len(plan.edits), len(plan.dropped)
-        return Event(self.session, time.time(), trigger, self.scorer.name, *counts)
+        scorer = self.scorer.name if self.scorer else ""
+        return Event(self.session, time.time(), trigger, scorer, *counts)
 
 
 def name_for(conversation: Conversation) -> str:

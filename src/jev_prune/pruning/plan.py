@@ -67,12 +67,18 @@ def make_plan(
     if unchanged.tokens_before <= target:
         return unchanged  # Invariant "stable": pruning twice to one budget equals once.
 
-    settled = {position: cut for position, cut in survey.cuts.items() if position < start}
+    settled = {}
     room = target - survey.fixed
     exchanges = []
     for exchange in survey.exchanges:
-        if exchange.position < start and not exchange.pin:
-            room -= survey.now[exchange.position]
+        at = exchange.position
+        # An excerpt that its host can no longer edit stays as it is, too.
+        if at in survey.cuts and (at < start or exchange.output.pin):
+            settled[at] = survey.cuts[at]
+        if exchange.pin:
+            room += survey.whole[at] - survey.now[at] if at in settled else 0
+        elif at < start:
+            room -= survey.now[at]
             exchange = replace(exchange, pin="settled by an earlier prune")
         exchanges.append(exchange)
     scores = scorer.score(survey.conversation, exchanges, max(room, 0))

@@ -93,7 +93,7 @@ class Projection:
                 new = self._project(item, lookup)
                 if new is not None:
                     pending.discard(call_key(item))
-                    if new != item:
+                    if new != item and not item.pin:
                         edits.append(item := new)
             elif isinstance(item, Thinking) and item.signature and self._drops(item):
                 dropped.append(item.at)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 from jev_prune import settings
 from jev_prune.conversation import Attachment, Output
-from jev_prune.errors import RecallError
+from jev_prune.errors import RecallError, StoreError
 from jev_prune.store.database import Database, decode, encode
 
 _TOUCH_SECONDS = 600
@@ -166,6 +166,20 @@ class Store:
 
     def mark_undone(self, event: int) -> None:
         self.db.run("UPDATE events SET previous = NULL WHERE n = ?", [event])
+
+    def sessions_with_cuts(self, host: str) -> list[str]:
+        """The host's own ids of its sessions that have a projection."""
+        rows = self.db.run("SELECT name FROM sessions WHERE projection != '' ORDER BY used DESC")
+        return [name.partition(":")[2] for (name,) in rows if name.startswith(f"{host}:")]
+
+    def check(self) -> str:
+        """Describe the archive, or raise `StoreError` if it is damaged or cannot be written."""
+        if (verdict := self.db.run("PRAGMA quick_check(1)")[0][0]) != "ok":
+            raise StoreError(f"the archive {self.db.path} is damaged: {verdict}")
+        with self.db.transaction():
+            self.db.run("UPDATE meta SET indexed = indexed")
+        count, size = self.db.run("SELECT count(text), total(length(text)) FROM outputs")[0]
+        return f"{count:,} outputs, {size / 1e6:,.1f} MB of text"
 
     def events(self, limit: int) -> list[Event]:
         """The latest, newest first."""
