@@ -6,6 +6,7 @@ The file `fault` beside the interpreter says how:
   after-commit    killed when they are committed, before anyone is told
 """
 
+import functools
 import os
 import signal
 import sys
@@ -41,13 +42,30 @@ class WatchScorer:
         return spec
 
 
-def die():
-    (FOLDER / "fault").unlink()
-    (FOLDER / "killed").touch()
-    os.kill(os.getpid(), signal.SIGKILL)
+def die_at_commit():
+    import sqlite3
+
+    class Doomed(sqlite3.Connection):
+        pruning = False
+
+        def execute(self, statement, *parameters):
+            self.pruning |= statement.startswith("INSERT INTO events")
+            return super().execute(statement, *parameters)
+
+        def __exit__(self, *error):
+            if not (self.pruning and (FOLDER / "fault").exists()):
+                return super().__exit__(*error)
+            if FAULT == "after-commit":
+                super().__exit__(*error)
+            (FOLDER / "fault").rename(FOLDER / "killed")
+            return os.kill(os.getpid(), signal.SIGKILL)
+
+    sqlite3.connect = functools.partial(sqlite3.connect, factory=Doomed)
 
 
 sys.meta_path.insert(0, WatchScorer())
+if FAULT.endswith("-commit"):
+    die_at_commit()
 if FAULT == "crash":
     os.write(2, b"Fatal Python error: injected\n")
     os._exit(70)

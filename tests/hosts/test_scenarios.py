@@ -43,7 +43,7 @@ def assert_recalls(host, task, session):
     word, recall_id = task.lost_needle(host.provider.tasks[-1])
     middle = host.chunk // 76 // 2
     by_id = host.recall({"id": recall_id, "lines": f"{middle - 15}-{middle + 25}"})
-    by_search = host.recall({"query": word})
+    by_search = host.recall({"search": word})
     host.provider.script(by_search, by_id)
     session.turn("Who signed that batch?", "Prune")
     outputs = host.provider.tasks[-1].outputs
@@ -122,7 +122,7 @@ def test_compact(host, task, provider):
     assert not host.sandbox.happened("scorer")
 
     assert needle(1) not in last.text()
-    search = host.recall({"query": needle(1)})
+    search = host.recall({"search": needle(1)})
     provider.script(search)
     session.turn("Who signed the first batch?")
     assert f"signed by {needle(1)}" in provider.tasks[-1].outputs[search.id]

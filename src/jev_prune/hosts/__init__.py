@@ -97,7 +97,7 @@ class Installer(ABC):
 
         Hosts load the copy, so a half-finished upgrade of the package cannot break their start.
         """
-        fresh = self.folder.with_name(f"{self.name}.new")
+        fresh = self.folder.with_name(f".{self.folder.name}.new")
         shutil.rmtree(fresh, ignore_errors=True)
         shutil.copytree(source, fresh, ignore=shutil.ignore_patterns("__pycache__"))
         for name, text in (files or {}).items():
@@ -105,6 +105,18 @@ class Installer(ABC):
             (fresh / name).write_text(text, encoding="utf-8")
         self.unstage()
         return fresh.rename(self.folder)
+
+    def check_staged(self, source: Path, files: Mapping[str, str] | None = None) -> None:
+        """Raise unless `folder` holds what `stage` would put there now."""
+        shipped = (p for p in source.rglob("*") if p.is_file() and "__pycache__" not in p.parts)
+        wanted = {str(path.relative_to(source)): path.read_text("utf-8") for path in shipped}
+        for name, text in {**wanted, **(files or {})}.items():
+            staged = self.folder / name
+            if not staged.is_file() or staged.read_text("utf-8", "replace") != text:
+                raise HostError(
+                    f"{staged} is from another version, Python or JEV_PRUNE_HOME: "
+                    f"run `jev-prune install {self.name}` again"
+                )
 
     def unstage(self) -> None:
         if self.folder.exists():

@@ -38,6 +38,18 @@ export async function step(shim, { trigger = null, canAsk = true } = {}) {
   }
 }
 
+/**
+ * A step for a host that can compact only when it finds the context full by its own count. A
+ * standing answer may prune now; a question, a pause or a summary waits for the host's trigger.
+ */
+export async function early(shim) {
+  const call = async (request) => {
+    const reply = await shim.call({ ...request, trigger: null, can_ask: true });
+    return reply.action === "continue" ? reply : { ...reply, action: "continue", notice: "" };
+  };
+  return perform({ ...shim, call }, "step");
+}
+
 /** Run "prune", "undo", "project" or "archive". Returns the reply, as `step` does. */
 export async function perform(shim, op) {
   try {

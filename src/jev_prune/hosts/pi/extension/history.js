@@ -1,0 +1,77 @@
+// Pi's session as the bridge sees it, and the bridge's edits as Pi's own `context_edit` entries.
+
+import { existsSync, readFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import launch from "./launch.mjs";
+import recall from "./recall.mjs";
+
+const DEFAULT_RESERVE = 16384;
+const parents = new Map();
+
+export function identity(ctx) {
+  const { id, parentSession: file } = ctx.sessionManager.getHeader();
+  if (!parents.has(id)) {
+    // A fork names its parent by path, and that file may have been deleted since.
+    const header = file && existsSync(file) && readFileSync(file, "utf8").split("\n", 1)[0];
+    parents.set(id, header ? JSON.parse(header).id : undefined);
+  }
+  return { host: "pi", session: id, parent: parents.get(id) };
+}
+
+/** Pi's own count and limit: `full` is true when it is about to compact, if `enabled`. */
+export function budget(pi, ctx) {
+  const { compaction } = pi.getSettings();
+  const override = compaction?.modelOverrides?.[`${ctx.model?.provider}/${ctx.model?.id}`];
+  const reserve = override?.reserveTokens ?? compaction?.reserveTokens ?? DEFAULT_RESERVE;
+  const { tokens, contextWindow: window } = ctx.getContextUsage() ?? {};
+  const limit = Math.max(0, window - reserve);
+  return { window, limit, full: tokens > limit, enabled: compaction?.enabled ?? true };
+}
+
+export function blocks({ text, attachments }) {
+  const images = attachments.map(({ media_type: mimeType, data }) => ({ type: "image", mimeType, data }));
+  return [...(text || !images.length ? [{ type: "text", text }] : []), ...images];
+}
+
+/** The `snapshot` and `apply` of step.mjs. */
+export function history(pi, ctx, pending = []) {
+  let rows = [];
+  return {
+    snapshot() {
+      if (typeof ctx.sessionManager.appendContextEdit !== "function") {
+        throw new Error("this version of Pi does not let an extension edit the context");
+      }
+      rows = ctx.sessionManager
+        .buildSessionProjection()
+        .entries.flatMap(({ sourceEntry, messages }) => messages.map((m) => [sourceEntry.id, m]));
+      // `details` is for the screen, and can be as large as the output.
+      const messages = rows.map(([, message]) => ({ ...message, details: undefined }));
+      const { window, limit } = budget(pi, ctx);
+      const sizes = { model: ctx.model?.id, window, limit };
+      return { ...identity(ctx), format: "pi", messages, pending, ...sizes, ...way(pi, messages) };
+    },
+
+    apply({ edits, drop_thinking: dropped }) {
+      const replace = (index, content) =>
+        ctx.sessionManager.appendContextEdit(rows[index][0], { content });
+      for (const [index, addresses] of Map.groupBy(dropped, ([index]) => index)) {
+        const gone = new Set(addresses.map(([, block]) => block));
+        replace(index, rows[index][1].content.filter((_, block) => !gone.has(block)));
+      }
+      for (const edit of edits) replace(edit.at[0], blocks(edit));
+    },
+  };
+}
+
+/** How the model can recall. `--tools` can leave our tool out, as sub-agents often do. */
+function way(pi, messages) {
+  const active = pi.getActiveTools();
+  if (active.includes(recall.name)) return {};
+  const folders = (process.env.PATH ?? "").split(delimiter);
+  const inShell =
+    folders.some((folder) => existsSync(join(folder, "jev-prune"))) &&
+    launch.env.JEV_PRUNE_HOME === process.env.JEV_PRUNE_HOME;
+  if (active.includes("bash") && inShell) return { via: "jev-prune recall" };
+  const outputs = messages.filter((message) => message.role === "toolResult");
+  return { pins: Object.fromEntries(outputs.map((m) => [m.toolCallId, "no way to recall"])) };
+}

@@ -1,0 +1,117 @@
+// jev-prune in Pi. `jev-prune install pi` copies this folder and adds the .mjs files.
+//
+// The question comes at `turn_end`, just before Pi's own check, so after a prune no compaction even
+// starts. `session_before_compact` guards the other ways in: a new prompt, the end of a run, an
+// overflow. Pi summarises if that handler throws, so it only calls what cannot throw.
+
+import { isContextOverflow } from "@earendil-works/pi-ai";
+import { Bridge } from "./bridge.mjs";
+import { blocks, budget, history, identity } from "./history.js";
+import launch from "./launch.mjs";
+import recall from "./recall.mjs";
+import { command, early, perform, step } from "./step.mjs";
+
+export default function (pi) {
+  const bridge = new Bridge(launch);
+  let run = {}; // What has been decided since the user last spoke.
+
+  const shim = (ctx, { pending, signal = ctx.signal } = {}) => ({
+    ...history(pi, ctx, pending),
+    call: bridge.call,
+    ask: ({ title, choices }) => ctx.ui.select(title, choices, { signal }),
+    notify: (text, level) => notify(ctx, text, level),
+  });
+
+  function notify(ctx, text, level) {
+    if (level === "error" && text === run.lastError) return;
+    if (level === "error") run.lastError = text;
+    if (ctx.hasUI) ctx.ui.notify(text, level);
+    else console.error(text);
+  }
+
+  /** Sets `run.action`, unless an earlier answer still stands. */
+  async function decide(ctx, trigger, options) {
+    if (run.action === "pause" || run.action === "compact") return {};
+    const reply = await step(shim(ctx, options), { trigger, canAsk: ctx.hasUI });
+    run.action = reply.action;
+    if (run.action === "compact" && pi.getSettings().compaction?.enabled === false) {
+      notify(ctx, "Pi's auto-compaction is off, so the task is paused. Run /compact.", "warning");
+      run.action = "pause";
+    }
+    return reply;
+  }
+
+  async function beforeRequest(ctx, pending) {
+    const { window, full } = budget(pi, ctx);
+    if (full) await decide(ctx, "threshold", { pending });
+    else if (window && run.action !== "pause") await early(shim(ctx, { pending }));
+  }
+
+  pi.on("before_agent_start", (event, ctx) => beforeRequest(ctx, [event.prompt ?? ""]));
+
+  pi.on("turn_end", async (event, ctx) => {
+    const goesOn = event.toolResults.length > 0 || ctx.hasPendingMessages();
+    if (goesOn && event.outcome === "completed" && !ctx.signal?.aborted) await beforeRequest(ctx);
+  });
+
+  pi.on("session_before_compact", async ({ reason, willRetry, signal }, ctx) => {
+    if (reason === "manual") return void (await perform(shim(ctx), "archive"));
+    await decide(ctx, reason, { signal });
+    if (run.action === "compact" || run.action === "native") return void (run.action = undefined);
+    // Cancelling after an overflow ends the run as if the task were done.
+    run.retry = willRetry;
+    return { cancel: true };
+  });
+
+  pi.on("agent_before_settle", async (event, ctx) => {
+    if (run.retry) {
+      run.retry = false;
+      return { continue: true };
+    }
+    // Pi reports no overflow if auto-compaction is off, or if it sees too little to summarise.
+    const last = event.context.contextEntries.findLast(({ messages }) => messages.length > 0);
+    if (event.outcome !== "error" || !isContextOverflow(last.messages.at(-1))) return;
+    const { pruned, action } = await decide(ctx, "overflow");
+    if (!pruned || action !== "continue") return;
+    const omitted = { type: "context_edit", targetId: last.sourceEntry.id, replacement: null };
+    return { entries: [...event.entries, omitted], continue: true };
+  });
+
+  // The last stop before a request. Aborting here keeps the user's prompt, and makes `pi -p` exit 1.
+  pi.on("context", (_, ctx) => {
+    if (run.action === "pause") ctx.abort();
+  });
+
+  pi.on("agent_settled", () => {
+    run = {};
+  });
+
+  pi.on("session_start", () => {
+    // One run without this extension records the tool as removed, for good.
+    const active = pi.getActiveTools();
+    if (!active.includes(recall.name)) pi.setActiveTools([...active, recall.name]);
+  });
+
+  pi.on("session_shutdown", () => bridge.close());
+
+  pi.registerCommand("prune", {
+    description: "Cut stale tool output from the context; `/prune undo` brings it back",
+    getArgumentCompletions: (typed) =>
+      typed && typed !== "undo" && "undo".startsWith(typed) ? [{ value: "undo", label: "undo" }] : null,
+    async handler(text, ctx) {
+      await ctx.waitForIdle();
+      await command(shim(ctx), text);
+      run = {};
+    },
+  });
+
+  pi.registerTool({
+    ...recall,
+    label: "Recall",
+    async execute(_id, args, _signal, _onUpdate, ctx) {
+      const reply = await bridge.call({ op: "recall", ...identity(ctx), arguments: args });
+      if (reply.is_error) throw new Error(reply.text);
+      return { content: blocks(reply), details: undefined };
+    },
+  });
+}
