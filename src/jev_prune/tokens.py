@@ -1,21 +1,143 @@
-"""Token estimates that need no tokenizer."""
+"""Token estimates that need no tokenizer.
+
+Each byte of a text falls in one of 16 classes, and each pair of classes has a cost, fitted for
+each family of tokenizers. A pair shows where words, numbers and runs of spaces begin and end,
+which is what tells prose from code from base64. Every pass over the text runs in C.
+"""
+
+import binascii
+import io
+import json
+import re
+import string
+from functools import cache, lru_cache
+from pathlib import Path
+from zlib import adler32
 
 from jev_prune.conversation import Attachment, Call, Item, Output, Text, Thinking
 
+UNIT = 64
+"""Costs are in 64ths of a token, so that each fits a byte."""
+
+_CLASSES = (
+    b"aeiou",
+    b"bcdfghlmnprsty",
+    b"jkqvwxz",
+    string.ascii_uppercase.encode(),
+    string.digits.encode(),
+    b" ",
+    b"\n",
+    b"_./-",
+    b"()[]{}\"',:;",
+    b"!#$%&*+<=>?@\\^`|~",
+    bytes(range(0x80, 0xC0)),  # The rest of a multi-byte character
+    bytes(range(0xC0, 0xE0)),  # Accents, Greek, Cyrillic, Hebrew, Arabic
+    bytes(range(0xE0, 0xE3)),  # Indic scripts, Thai, arrows and box drawing
+    bytes(range(0xE3, 0xF0)),  # Chinese, Japanese, Korean
+    bytes(range(0xF0, 0x100)),  # Emoji
+    bytes(range(0x80)),  # Tabs and control characters
+)
+_AS_HEX = bytes(
+    next(
+        digit
+        for digit, members in zip(b"0123456789abcdef", _CLASSES, strict=True)
+        if byte in members
+    )
+    for byte in range(256)
+)
+
+_OPENAI = re.compile(r"gpt|codex|\bo[1-9]\b")
+_CLAUDE = re.compile(r"claude|opus|sonnet|haiku|fable|mythos")
+_VERSION = re.compile(r"(?<!\d)(\d)(?:[.-](\d))?(?!\d)")
+_PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
+
+# Pixels for each token, and the most tokens that an image costs once it is scaled down.
+_IMAGES = {"openai": (850, 3000), "claude": (750, 1600), "claude-4.7": (750, 4800)}
+_PAGE_TOKENS = 2500
+_PAGE_BYTES = 30_000
+# What the provider wraps around a call, and around a result.
+_FRAMES = {"openai": (8, 8), "claude": (45, 15), "claude-4.7": (45, 15)}
+
+
+@lru_cache(maxsize=64)
+def family(model: str) -> str:
+    """Unknown models get the middle one of the three tokenizers."""
+    name = model.lower()
+    if _OPENAI.search(name):
+        return "openai"
+    if claude := _CLAUDE.search(name):
+        version = _VERSION.search(name, claude.end())
+        if not version or (version[1], version[2] or "0") >= ("4", "7"):
+            return "claude-4.7"
+    return "claude"
+
+
+@cache
+def _tables() -> dict[str, bytes]:
+    rows = json.loads(Path(__file__).with_name("token_costs.json").read_bytes())
+    return {name: bytes.fromhex("".join(table)) for name, table in rows.items()}
+
+
+@lru_cache(maxsize=64)
+def _costs(model: str) -> bytes:
+    return _tables()[family(model)]
+
+
+def pairs(text: str) -> bytes:
+    """One byte for each two of the text's, holding their classes."""
+    classes = text.encode("utf-8", "surrogatepass").translate(_AS_HEX)
+    return binascii.a2b_hex(classes + b"5" if len(classes) & 1 else classes)
+
 
 def of_text(text: str, model: str = "") -> int:
-    return -(-len(text.encode("utf-8", "surrogatepass")) // 3)
+    costs = pairs(text).translate(_costs(model))
+    # The low half of a checksum is the sum of up to 256 bytes, ten times as fast as `sum`.
+    total = adler32(costs[:256], 0) & 0xFFFF
+    for start in range(256, len(costs), 256):
+        total += adler32(costs[start : start + 256], 0) & 0xFFFF
+    return total // UNIT + 1 if text else 0
 
 
 def of_attachment(attachment: Attachment, model: str = "") -> int:
-    return 1600
+    size = len(attachment.data) * 3 // 4
+    if attachment.media_type.startswith("text/"):
+        return size // 3
+    if attachment.media_type == "application/pdf":
+        # Pages are hidden in a PDF that compresses its objects.
+        pages = len(_PDF_PAGE.findall(_decoded(attachment.data))) or size // _PAGE_BYTES + 1
+        return pages * _PAGE_TOKENS
+    pixels_each, most = _IMAGES[family(model)]
+    pixels = _pixels(attachment.data[:131_072])
+    return min(pixels // pixels_each + 10, most) if pixels else most
+
+
+def _decoded(data: str) -> bytes:
+    try:
+        return binascii.a2b_base64(data)
+    except ValueError:
+        return b""
+
+
+def _pixels(head: str) -> int:
+    import imagesize  # type: ignore[import-untyped]
+
+    width, height = imagesize.get(io.BytesIO(_decoded(head)))
+    return int(width * height) if width > 0 and height > 0 else 0
 
 
 def of_item(item: Item, model: str = "") -> int:
     """An item's text and attachments, and the framing that the provider puts around it."""
-    if isinstance(item, Text | Output):
-        attached = sum(of_attachment(attachment, model) for attachment in item.attachments)
-        return of_text(item.text, model) + attached + 4
+    if isinstance(item, Output | Text):
+        total = of_text(item.text, model)
+        for attachment in item.attachments:
+            total += of_attachment(attachment, model)
+        return total + (_FRAMES[family(model)][1] if isinstance(item, Output) else 4)
     if isinstance(item, Call):
-        return of_text(item.name + " ".join(item.strings()), model) + 10
-    return of_text(item.text, model) if isinstance(item, Thinking) else 0
+        arguments = item.arguments
+        names = arguments if isinstance(arguments, dict) else ()
+        text = "\n".join([item.name, *map(str, names), *item.strings()])
+        return of_text(text, model) + _FRAMES[family(model)][0] + 4 * len(names)
+    if isinstance(item, Thinking):
+        # The text may be a summary; the encrypted form holds it all, in base64, with a header.
+        return max(of_text(item.text, model), (item.opaque - 200) // 4)
+    return 0
