@@ -121,11 +121,12 @@ def _segments(records: Iterable[Any]) -> Iterator[tuple[Any, list[_Row], str]]:
 def _row(record: Any, uuid: str, parent: int) -> _Row | None:
     if record["type"] == "attachment":
         return _Row(uuid, parent, _attached(record["attachment"]))
-    if record["type"] not in ("user", "assistant") or record.get("isApiErrorMessage"):
+    message = record.get("message")
+    if not isinstance(message, dict) or record.get("isApiErrorMessage"):
         return None
-    message = record["message"]
-    items = list(anthropic.items({"role": record["type"], "content": message["content"]}, 0))
-    if record["type"] == "assistant":
+    role = message.get("role", record["type"])
+    items = list(anthropic.items({"role": role, "content": message["content"]}, 0))
+    if role == "assistant":
         return _Row(uuid, parent, items, message.get("id") or uuid, _usage(record))
     summary = bool(record.get("isCompactSummary"))
     if summary or record.get("isMeta"):
