@@ -24,7 +24,9 @@ def target(survey: Survey, limit: int, keep_output: float, start: int = 0) -> in
     return survey.fixed + settled + int(min(share, SPACE_SHARE * space))
 
 
-def early_start(conversation: Conversation, fresh: int) -> int | None:
+def early_start(
+    conversation: Conversation, fresh: int, limit: int = 0, now: float = 0.0
+) -> int | None:
     """Where to prune from though the context is not full, or None if it is not yet time.
 
     `fresh` is the position of the first item that no prune has considered. This runs before every
