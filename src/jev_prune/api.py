@@ -64,9 +64,7 @@ def prune(
     with Store.open() as store:
         pruner = Pruner(store, chosen, name, None if isinstance(scorer, str) else scorer)
         plan = pruner.plan_for(conversation, target)
-        dropped = [thinking.at for thinking in plan.dropped.values()]
-        document = formats.write(messages, conversation.format, plan.edits.values(), dropped)
-        pruner.commit(plan, "request")
+        document = pruner.apply(plan, messages)
     report = report_of(plan)
     return Result(
         **{field.name: getattr(report, field.name) for field in fields(report)},

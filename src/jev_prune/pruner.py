@@ -3,7 +3,9 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+from jev_prune import formats
 from jev_prune.conversation import Conversation, Output, Text
 from jev_prune.errors import InputError
 from jev_prune.pruning import excerpt
@@ -69,6 +71,14 @@ class Pruner:
 
     def recall_id(self, output: Output) -> str:
         return self.store.recall_id(self.session, fingerprint(output))
+
+    def apply(self, plan: Plan, document: Any) -> Any:
+        """Commit the plan, and return the message list or request body with its edits made."""
+        dropped = [thinking.at for thinking in plan.dropped.values()]
+        name = plan.survey.conversation.format
+        pruned = formats.write(document, name, plan.edits.values(), dropped)
+        self.commit(plan, "request")
+        return pruned
 
     def commit(self, plan: Plan, trigger: str) -> None:
         """Invariant "nothing is lost": call this before any of the plan's markers is shown."""

@@ -8,6 +8,8 @@ from jev_prune.pruning.plan import Plan
 from jev_prune.pruning.survey import label_of
 from jev_prune.scorers import Exchange
 
+_TINY = 60
+
 
 @dataclass(frozen=True, slots=True)
 class Decision:
@@ -38,6 +40,28 @@ class Report:
     decisions: list[Decision]
     scoring: Mapping[str, float]
     """Requests, seconds, tokens and cost, for a scorer that uses a service."""
+
+    def headline(self) -> str:
+        freed = (self.tokens_before - self.tokens_after) / max(self.tokens_before, 1)
+        return f"{self.tokens_before:,} -> {self.tokens_after:,} tokens ({freed:.0%} freed)"
+
+    def remarks(self) -> list[str]:
+        said = []
+        if self.over_budget:
+            said.append(
+                f"Over the budget of {self.target_tokens:,} tokens: messages, calls and pinned "
+                "output are never cut."
+            )
+        if self.thinking_dropped:
+            said.append(f"{self.thinking_dropped} thinking block(s) go: the edits invalidate them.")
+        return said + scoring_remarks(self.scoring)
+
+
+def scoring_remarks(cost: Mapping[str, float]) -> list[str]:
+    if "requests" not in cost:
+        return []
+    spent = f"{cost['input_tokens']:,.0f} tokens, ${cost['dollars']:.4f}"
+    return [f"Jev: {cost['requests']:.0f} request(s), {cost['seconds']:.2f} s, {spent}."]
 
 
 def report_of(plan: Plan) -> Report:
@@ -72,6 +96,3 @@ def decision_of(plan: Plan, exchange: Exchange) -> Decision:
     sizes = plan.survey.now[at], plan.sizes[at]
     recall_id = cut.recall_id if cut else None
     return Decision(exchange.output.call_id, label_of(exchange), action, reason, *sizes, recall_id)
-
-
-_TINY = 60

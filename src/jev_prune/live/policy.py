@@ -133,10 +133,9 @@ def _answered(session: Session, token: str, answer: str | None, can_ask: bool) -
         raise InputError("the episode is not one that a reply gave") from None
     if choice is Choice.PRUNE and episode.pruned:
         return _reply(session, "pause", _PAUSED)
-    reply = _choose(session, Gate(session, episode), episode, choice, can_ask)
-    if reply and answer == ALWAYS and reply.action != "ask":
+    if answer == ALWAYS:
         settings.save("when_full", "prune")
-    return reply
+    return _choose(session, Gate(session, episode), episode, choice, can_ask)
 
 
 def _choose(

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Self
 from weakref import WeakValueDictionary
@@ -59,7 +59,7 @@ class Session:
         self.name = session_name(snapshot.host, snapshot.session)
         self.settings = settings
         self.snapshot = snapshot
-        self.limit = snapshot.limit or snapshot.window - snapshot.reserve
+        self.limit = snapshot.limit or max(0, snapshot.window - snapshot.reserve)
         self.trigger = "manual"
         self.start = 0
         """A prune leaves what stands before this position as it is."""
@@ -92,7 +92,9 @@ class Session:
     def revision(self) -> str:
         stored = self._store.state(self.name) or self._state
         model = self.snapshot.conversation.model
-        return digest(self._history, str(stored.revision), model, repr(self.settings))
+        # The standing answer is left out: "Always prune" changes it while an episode is open.
+        policy = repr(replace(self.settings, when_full=""))
+        return digest(self._history, str(stored.revision), model, policy)
 
     def propose_prune(self) -> Plan:
         plan = self._pruner.plan(self._survey, self._target(), self.start)

@@ -49,7 +49,10 @@ def from_json(request: Mapping[str, Any]) -> Snapshot:
         required(request, "host"),
         required(request, "session"),
         conversation,
-        *(_count(request, key) for key in ("window", "limit", "reserve", "overhead")),
+        window=_count(request, "window"),
+        limit=_count(request, "limit"),
+        reserve=_count(request, "reserve"),
+        overhead=_count(request, "overhead"),
         parent=optional(request, "parent", str, ""),
         via=via,
     )

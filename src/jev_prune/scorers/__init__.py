@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from jev_prune.conversation import Call, Conversation, Output
 from jev_prune.pruning.actions import Action
 from jev_prune.settings import Settings
+
+if TYPE_CHECKING:
+    from jev_prune.scorers.jev.client import Judge
 
 
 @dataclass(slots=True)
@@ -62,13 +65,23 @@ class Scorer(Protocol):
         """
 
 
-def scorer_for(settings: Settings) -> Scorer:
+def judge_for(settings: Settings) -> "Judge | None":
     """Invariant "local unless asked": only the `scorer` setting, never a key, selects Jev."""
+    if settings.scorer != "jev":
+        return None
+    from jev_prune.scorers.jev.client import Jev
+
+    return Jev()
+
+
+def scorer_for(settings: Settings, judge: "Judge | None" = None) -> Scorer:
+    """`judge` stands in for the Jev service, as in a dry run."""
     from jev_prune.scorers.local import LocalScorer
 
     local = LocalScorer(Path(settings.weights).expanduser() if settings.weights else None)
-    if settings.scorer == "local":
+    judge = judge or judge_for(settings)
+    if judge is None:
         return local
     from jev_prune.scorers.jev import JevScorer
 
-    return JevScorer(local)
+    return JevScorer(local, judge)

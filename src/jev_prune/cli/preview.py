@@ -1,0 +1,62 @@
+"""`jev-prune preview`."""
+
+import argparse
+import json
+from dataclasses import asdict
+from typing import Any
+
+from jev_prune.cli import options, terminal
+from jev_prune.errors import InputError
+
+ROWS = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_session_file(parser)
+    options.add_selection(parser)
+    options.add_dry_run(parser)
+    parser.add_argument("--all", action="store_true", help="list every output, in order")
+    parser.add_argument("--json", action="store_true", help="print the report as data")
+
+
+def run(args: argparse.Namespace) -> int:
+    from jev_prune import secrets
+    from jev_prune.pruner import Pruner, name_for
+    from jev_prune.report import report_of
+    from jev_prune.scorers import scorer_for
+    from jev_prune.store import Store
+
+    settings = options.settings_of(args)
+    dry_run = options.dry_run_of(args, settings)
+    name, source = options.load(args.file)
+    conversation = source.conversation
+    if conversation.format == "blocks":
+        raise InputError(f"{name} holds explicit blocks, which are for `jev-prune handoff`")
+    with Store.open(create=False) as store:
+        pruner = Pruner(store, settings, name_for(conversation), scorer_for(settings, dry_run))
+        plan = pruner.plan_for(conversation, options.target_of(args))
+    if dry_run:
+        return options.print_dry_run(dry_run)
+    report = report_of(plan)
+    if args.json:
+        data: dict[str, Any] = {
+            "source": name,
+            "format": conversation.format,
+            "model": conversation.model,
+        }
+        data |= asdict(report)
+        for decision in data["decisions"]:
+            del decision["recall_id"]  # Nothing was stored under it.
+            decision["call"] = secrets.mask(decision["call"])
+        data["masked"] = sum(secrets.MASK in decision["call"] for decision in data["decisions"])
+        terminal.emit(json.dumps(data, indent=2) + "\n")
+        return 0
+
+    from jev_prune.cli import views
+
+    console = terminal.console()
+    about = ", ".join(filter(None, [conversation.format, conversation.model]))
+    console.print(terminal.one_line(f"{name} ({about})"), style="dim")
+    views.show(console, report, None if args.all else ROWS)
+    console.print("\nSizes are estimates. Nothing was changed or stored.", style="dim")
+    return 0
