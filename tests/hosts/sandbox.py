@@ -15,7 +15,7 @@ import venv
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jev-prune-hosts"
-DEADLINE = 180
+DEADLINE = float(os.environ.get("HOSTS_DEADLINE", 180))
 """Seconds to wait for anything. Only a failing test waits this long."""
 
 

@@ -91,6 +91,12 @@ class Task:
 
         return step
 
+    def around(self, word):
+        """Recall's arguments for the lines around a needle."""
+        path = self.host.sandbox.project / f"logs/{word[5:9]}.txt"
+        middle = path.read_text().count("\n") // 2
+        return {"lines": f"{max(1, middle - 15)}-{middle + 25}"}
+
     def lost_needle(self, request):
         """A word that was cut from the request, and the recall id of its output."""
         for call, recall_id in markers(request).items():

@@ -41,8 +41,7 @@ def assert_pruned(provider):
 def assert_recalls(host, task, session):
     """The model gets a cut line back, by id and by search."""
     word, recall_id = task.lost_needle(host.provider.tasks[-1])
-    middle = host.chunk // 76 // 2
-    by_id = host.recall({"id": recall_id, "lines": f"{middle - 15}-{middle + 25}"})
+    by_id = host.recall({"id": recall_id, **task.around(word)})
     by_search = host.recall({"search": word})
     host.provider.script(by_search, by_id)
     session.turn("Who signed that batch?", "Prune")

@@ -9,6 +9,7 @@ from jev_prune import hosts, settings
 from jev_prune.cli.install import add_hosts, chosen
 from jev_prune.cli.terminal import describe, one_line
 from jev_prune.errors import PruneError
+from jev_prune.store import Store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    passed = [_report("settings", _settings), _report("bridge", _bridge)]
+    checks = {"settings": _settings, "archive": _archive, "bridge": _bridge}
+    passed = [_report(name, check) for name, check in checks.items()]
     for installer in chosen(args.hosts, lambda host: host.installed() or host.found()):
         if args.hosts or installer.installed():
             passed.append(_report(installer.name, partial(_host, installer)))
@@ -41,6 +43,11 @@ def _row(verdict: str, name: str, detail: str) -> None:
 def _settings() -> str:
     current = settings.load()
     return f"when_full = {current.when_full}, scorer = {current.scorer} ({settings.path()})"
+
+
+def _archive() -> str:
+    with Store.open() as store:
+        return f"{store.check()} ({store.db.path})"
 
 
 def _bridge() -> str:

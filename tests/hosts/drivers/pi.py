@@ -84,9 +84,9 @@ class Pi(Driver):
         self.agent = self.sandbox.home / ".pi/agent"
         self.sandbox.env |= {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
         windows = {self.model: self.window, self.large_model: self.large_window}
+        common = {"maxTokens": 4000, "reasoning": self.thinking, "input": ["text", "image"]}
         models = [
-            {"id": model, "contextWindow": window, "maxTokens": 4000, "reasoning": self.thinking}
-            for model, window in windows.items()
+            {"id": model, "contextWindow": window, **common} for model, window in windows.items()
         ]
         url = self.provider.url + self.route
         scripted = {"baseUrl": url, "api": self.api, "apiKey": "dummy", "models": models}

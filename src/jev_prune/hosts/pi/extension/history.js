@@ -51,7 +51,10 @@ export function history(pi, ctx, pending = []) {
       return { ...identity(ctx), format: "pi", messages, pending, ...sizes, ...way(pi, messages) };
     },
 
-    apply({ edits, drop_thinking: dropped }) {
+    apply({ action, edits, drop_thinking: dropped }) {
+      // Any edit makes Pi count afresh, and too low. While a summary may still be chosen, Pi must
+      // go on finding the context full, or it would not start one. The edits will be sent again.
+      if (action !== "continue" && action !== "native") return;
       const replace = (index, content) =>
         ctx.sessionManager.appendContextEdit(rows[index][0], { content });
       for (const [index, addresses] of Map.groupBy(dropped, ([index]) => index)) {

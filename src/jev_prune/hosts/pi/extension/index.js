@@ -29,14 +29,18 @@ export default function (pi) {
     else console.error(text);
   }
 
+  function pause(ctx, why) {
+    notify(ctx, `jev-prune: paused. ${why}.`, "warning");
+    run.action = "pause";
+  }
+
   /** Sets `run.action`, unless an earlier answer still stands. */
   async function decide(ctx, trigger, options) {
     if (run.action === "pause" || run.action === "compact") return {};
     const reply = await step(shim(ctx, options), { trigger, canAsk: ctx.hasUI });
     run.action = reply.action;
     if (run.action === "compact" && pi.getSettings().compaction?.enabled === false) {
-      notify(ctx, "Pi's auto-compaction is off, so the task is paused. Run /compact.", "warning");
-      run.action = "pause";
+      pause(ctx, "Pi's auto-compaction is off. Run /compact");
     }
     return reply;
   }
@@ -50,30 +54,35 @@ export default function (pi) {
   pi.on("before_agent_start", (event, ctx) => beforeRequest(ctx, [event.prompt ?? ""]));
 
   pi.on("turn_end", async (event, ctx) => {
+    const refused = event.outcome === "error" && isContextOverflow(event.message);
+    run.overflowed = refused ? event.messageEntryId : undefined;
     const goesOn = event.toolResults.length > 0 || ctx.hasPendingMessages();
     if (goesOn && event.outcome === "completed" && !ctx.signal?.aborted) await beforeRequest(ctx);
   });
 
   pi.on("session_before_compact", async ({ reason, willRetry, signal }, ctx) => {
     if (reason === "manual") return void (await perform(shim(ctx), "archive"));
+    run.overflowed = undefined;
     await decide(ctx, reason, { signal });
     if (run.action === "compact" || run.action === "native") return void (run.action = undefined);
-    // Cancelling after an overflow ends the run as if the task were done.
     run.retry = willRetry;
     return { cancel: true };
   });
 
+  pi.on("session_compact", async (_, ctx) => void (await perform(shim(ctx), "project")));
+
+  // After an overflow with no summary, Pi ends the run as if the task were done. Going on either
+  // sends the pruned request, or turns the pause into the abort that a script can see.
   pi.on("agent_before_settle", async (event, ctx) => {
-    if (run.retry) {
-      run.retry = false;
-      return { continue: true };
-    }
-    // Pi reports no overflow if auto-compaction is off, or if it sees too little to summarise.
-    const last = event.context.contextEntries.findLast(({ messages }) => messages.length > 0);
-    if (event.outcome !== "error" || !isContextOverflow(last.messages.at(-1))) return;
-    const { pruned, action } = await decide(ctx, "overflow");
-    if (!pruned || action !== "continue") return;
-    const omitted = { type: "context_edit", targetId: last.sourceEntry.id, replacement: null };
+    const { overflowed, retry } = run;
+    run.overflowed = run.retry = undefined;
+    if (retry) return { continue: true };
+    if (!overflowed) return;
+    // Pi has not reported this one: auto-compaction is off, or it sees too little to summarise.
+    const { pruned } = await decide(ctx, "overflow");
+    if (run.action === "compact") pause(ctx, "Pi finds too little history to summarise");
+    if (!pruned && run.action !== "pause") return;
+    const omitted = { type: "context_edit", targetId: overflowed, replacement: null };
     return { entries: [...event.entries, omitted], continue: true };
   });
 

@@ -1,0 +1,238 @@
+"""What only Pi needs: its traps, its dialog and its installer."""
+
+import base64
+import json
+import struct
+import zlib
+
+import pytest
+
+from tests.hosts.drivers.pi import Pi
+from tests.hosts.provider import DONE, Call, Reply
+from tests.hosts.task import PROMPT, markers, once
+from tests.hosts.test_scenarios import GO_ON, assert_pruned, assert_recalls, reach_question
+from tests.hosts.tmux import Terminal, assert_snapshot
+
+
+class OnMessages(Pi):
+    api, route, thinking = "anthropic-messages", "", True
+
+
+class OnResponses(Pi):
+    api = "openai-responses"
+
+
+@pytest.fixture
+def driver():
+    return Pi
+
+
+def read_some(host, task, *first):
+    host.provider.script(*first, *(task.reply(task.read(8000)) for _ in range(5)))
+    session = host.open()
+    session.turn(PROMPT)
+    return session
+
+
+def test_dialog(host, task, provider):
+    provider.script(task.fill())
+    terminal = Terminal(host.sandbox, "pi", PROMPT)
+    screen = terminal.wait_for(r"(?s)Context is full.*Always prune.*cancel")
+    assert_snapshot("pi", screen, "Context is full", "cancel")
+    terminal.press("Enter")
+    screen = terminal.wait_for(DONE)
+    assert "jev-prune: pruned" in screen
+    assert "compaction" not in screen.lower()
+    assert_pruned(provider)
+
+    terminal.submit("/prune undo")
+    terminal.wait_for("jev-prune: restored")
+    provider.script(task.fill())
+    terminal.submit(GO_ON)
+    terminal.wait_for(r"(?s)Context is full.*Always prune")
+    sent = len(provider.requests)
+    terminal.press("Escape")
+    terminal.wait_for(r"(?s)paused.*Operation aborted")
+    assert len(provider.requests) == sent
+
+
+def test_a_prune_is_not_a_compaction_and_pi_counts_it(host, task):
+    session, choices = reach_question(host, task)
+    session.choose(choices, "Prune")
+    session.finish()
+    assert not [event for event in session.events if event["type"].startswith("compaction")]
+    counted = session.request("get_session_stats")["contextUsage"]["tokens"]
+    assert counted == pytest.approx(host.provider.tasks[-1].tokens, abs=100)
+
+
+def test_always_prune_is_not_asked_again(host, task, provider):
+    provider.script(task.fill(rounds=3))
+    assert host.open().turn(PROMPT, "Always") == 1
+    assert_pruned(provider)
+
+
+@pytest.mark.parametrize("driver", [OnMessages, OnResponses])
+def test_other_wire_formats(host, task, provider):
+    """On Messages, the provider refuses thinking that follows an edit."""
+    provider.script(task.fill(rounds=2))
+    session = host.open()
+    assert session.turn(PROMPT, "Prune") == 2
+    assert any(request.text("thinking") for request in provider.tasks) == host.thinking
+    assert_pruned(provider)
+    assert_recalls(host, task, session)
+    session.command("/prune undo")
+    session.turn(GO_ON, "Prune")
+    assert not provider.refused
+
+
+@pytest.mark.parametrize("when_full", ["prune"])
+def test_standing_answer_prunes_early(host, task, provider):
+    provider.script(task.fill())
+    host.open(model=host.large_model).turn(PROMPT)
+    assert max(request.tokens for request in provider.tasks) < host.large_window * 0.75
+    assert_pruned(provider)
+
+
+@pytest.mark.parametrize("driver", [OnMessages])
+def test_image_comes_back(host, task, provider):
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", 900, 900, 8, 0, 0, 0, 0)
+    chunks = map(chunk, [header, b"IDAT" + zlib.compress(bytes(901 * 900)), b"IEND"])
+    picture = host.sandbox.project / "plot.png"
+    picture.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunks))
+    encoded, look = base64.b64encode(picture.read_bytes()), host.read(picture)
+    session = read_some(host, task, look)
+    assert encoded in provider.tasks[-1].raw
+
+    session.command("/prune")
+    provider.script(once(lambda request: host.recall({"id": markers(request)[look.id]})))
+    session.turn(GO_ON)
+    assert encoded not in provider.tasks[-2].raw
+    assert encoded in provider.tasks[-1].raw
+
+
+def test_pause_after_overflow_is_not_success(host, task, provider):
+    """Left to itself, Pi exits with 0 when the compaction after an overflow is cancelled."""
+    provider.window = 30_000
+    provider.script(task.fill(talk=True))
+    result = host.headless(PROMPT)
+    assert host.paused(result)
+    assert "when_full" in result.stderr
+    assert provider.refused
+    assert not provider.summaries
+
+
+def test_overflow_that_pi_does_not_report(host, task, provider):
+    """Pi keeps the newest 20,000 tokens, so below that it has nothing to summarise."""
+    provider.window = 18_000
+    provider.script(lambda request: None if markers(request) else task.read(8000))
+    assert host.open().turn(PROMPT, "Prune") == 1
+    assert not provider.requests[-1].error
+    assert_pruned(provider)
+
+
+def test_auto_compaction_off(host, task, provider):
+    host.set(
+        compaction={
+            "enabled": False,
+            "modelOverrides": {"scripted/small": {"reserveTokens": 30_000}},
+        }
+    )
+    session, choices = reach_question(host, task)
+    sent = len(provider.requests)
+    assert provider.tasks[-1].tokens < 31_000
+    session.choose(choices, "Compact")
+    session.finish()
+    assert len(provider.requests) == sent
+    assert "/compact" in session.notices()
+    assert session.turn(GO_ON, "Prune") == 1
+    assert_pruned(provider)
+
+
+def test_context_that_fills_with_the_last_reply(host, task, provider):
+    """Pi compacts after a run too. A prune there must not start another."""
+    provider.script(task.read_to(33_000), Reply("All done. " * 3500))
+    assert host.open().turn(PROMPT, "Prune") == 1
+    assert not any(map(markers, provider.requests))
+    assert not provider.summaries
+
+
+def test_recall_survives_a_run_without_the_extension(host, task, provider):
+    session = read_some(host, task)
+    session.command("/prune")
+    session.close()
+    session = host.open(resume=session.id, options=["--no-extensions"])
+    session.turn(GO_ON)
+    session.close()
+    assert markers(provider.tasks[-1])
+    assert "recall" not in provider.tasks[-1].tools
+    assert_recalls(host, task, host.open(resume=session.id))
+
+
+def test_half_applied_edits_are_finished(host, task, provider):
+    session = read_some(host, task)
+    session.command("/prune")
+    session.turn(GO_ON)
+    session.close()
+    pruned = provider.tasks[-1]
+    file = host.sandbox.project / session.id
+    lines = file.read_text().splitlines(keepends=True)
+    edits = [at for at, line in enumerate(lines) if json.loads(line)["type"] == "context_edit"]
+    assert len(edits) > 1
+    file.write_text("".join(lines[: edits[1]]))
+    host.open(resume=session.id).turn(GO_ON)
+    assert provider.tasks[-1].outputs == pruned.outputs
+
+
+def test_markers_name_the_shell_if_the_tool_is_left_out(host, task, provider):
+    def recall(request):
+        word, recall_id = task.lost_needle(request)
+        return Call("bash", {"command": f"jev-prune recall {recall_id} | grep {word}"}, "shell")
+
+    provider.script(task.fill(), once(recall))
+    host.headless(PROMPT, "--tools", "read,bash")
+    assert "pruned: jev-prune recall" in provider.tasks[-1].text("output")
+    assert "signed by" in provider.tasks[-1].outputs["shell"]
+
+
+def test_no_markers_without_a_way_to_recall(host, task, provider):
+    provider.script(task.fill())
+    assert host.paused(host.headless(PROMPT, "--tools", "read"))
+    assert not any(map(markers, provider.requests))
+    assert not provider.summaries
+
+
+@pytest.mark.parametrize("when_full", ["prune-then-compact"])
+def test_failed_scorer_is_no_consent_to_a_summary(host, task, provider):
+    host.sandbox.env["JEV_PRUNE_SCORER"] = "jev"  # It has no key.
+    provider.script(task.fill())
+    result = host.headless(PROMPT)
+    assert host.paused(result)
+    assert "prune failed" in result.stderr
+    assert not provider.summaries
+
+
+def test_dead_bridge_is_started_again(host, task, provider):
+    with host.sandbox.fault("crash"):
+        session = read_some(host, task)
+    assert session.notices().count("injected") == 1
+    session.command("/prune nonsense")
+    assert "Usage: /prune" in session.notices()
+    session.command("/prune")
+    session.turn(GO_ON)
+    assert_pruned(provider)
+
+
+def test_doctor_sees_a_disabled_or_stale_extension(host):
+    def complaint():
+        result = host.sandbox.cli("doctor", "pi", check=False)
+        assert result.returncode == 1
+        return result.stdout
+
+    host.set(extensions=["-extensions/jev-prune/index.js"])
+    assert "does not load" in complaint()
+    host.set()
+    host.sandbox.write(host.agent / "extensions/jev-prune/launch.mjs", "export default {};")
+    assert "jev-prune install pi" in complaint()
