@@ -1,0 +1,51 @@
+"""Request bodies: bounded, possibly compressed, JSON."""
+
+import gzip
+import io
+import json
+import zlib
+from typing import Any
+
+import zstandard
+from aiohttp import web
+
+LIMIT = 128 * 2**20
+"""The largest request body in bytes, before and after decompression."""
+
+
+def parse(raw: bytes, encoding: str, limit: int) -> dict[str, Any] | None:
+    """The JSON object in `raw`. None for anything else, which is the upstream's to judge."""
+    try:
+        data = _decompress(raw, encoding.strip().lower(), limit + 1)
+        if len(data) > limit:
+            raise web.HTTPRequestEntityTooLarge(limit, len(data))
+        body = json.loads(data)
+    except (ValueError, RecursionError, OSError, EOFError, zlib.error, zstandard.ZstdError):
+        return None
+    return body if isinstance(body, dict) else None
+
+
+def serialise(body: dict[str, Any], encoding: str) -> bytes:
+    """`body`, compressed as the client compressed the original."""
+    data = json.dumps(body, separators=(",", ":"), check_circular=False).encode()
+    match encoding.strip().lower():
+        case "gzip":
+            return gzip.compress(data, compresslevel=1, mtime=0)
+        case "deflate":
+            return zlib.compress(data, level=1)
+        case "zstd":
+            return zstandard.compress(data)
+    return data
+
+
+def _decompress(raw: bytes, encoding: str, most: int) -> bytes:
+    match encoding:
+        case "gzip":
+            return gzip.GzipFile(fileobj=io.BytesIO(raw)).read(most)
+        case "deflate":
+            return zlib.decompressobj().decompress(raw, most)
+        case "zstd":
+            return (
+                zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True).read(most)
+            )
+    return raw

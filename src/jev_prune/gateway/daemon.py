@@ -1,0 +1,70 @@
+"""The gateway as the Codex plugin starts it: in the background, with routes for its hooks."""
+
+import asyncio
+import hmac
+import json
+import time
+from typing import Any
+
+from aiohttp import web
+
+from jev_prune.cli.terminal import describe, note
+from jev_prune.errors import PruneError
+from jev_prune.gateway.engine import Engine
+from jev_prune.gateway.server import Gateway
+from jev_prune.gateway.upstream import Upstream, base_url
+from jev_prune.hosts.codex import config, control
+from jev_prune.hosts.codex.config import Route
+
+IDLE_SECONDS = 600
+"""Every running Codex says hello more often than this, so the gateway leaves after the last."""
+
+
+async def serve(route: Route) -> None:
+    if route.upstream:
+        to = Upstream(base_url(route.upstream))
+    else:
+        to = Upstream(base_url(config.OPENAI), base_url(config.CHATGPT))
+    gateway = Gateway(to, Engine(_log))
+
+    async def message_in(request: web.BaseRequest) -> Any:
+        given = request.headers.get(control.TOKEN_HEADER, "").encode(errors="replace")
+        if not hmac.compare_digest(given, route.token.encode()):
+            raise web.HTTPForbidden
+        return json.loads(await request.content.read())
+
+    async def hello(request: web.BaseRequest) -> web.Response:
+        return web.Response(text=control.proof(route.token, await request.text()))
+
+    async def hook(request: web.BaseRequest) -> web.Response:
+        message = await message_in(request)
+        return web.json_response(await gateway.in_worker(lambda: gateway.codex.hook(message)))
+
+    async def stop(request: web.BaseRequest) -> web.Response:
+        await message_in(request)
+        gateway.stopping.set()
+        return web.json_response({})
+
+    async def leave_when_unused() -> None:
+        while gateway.idle_seconds() < IDLE_SECONDS and config.route_file().exists():
+            await asyncio.sleep(5)
+        gateway.stopping.set()
+
+    gateway.own_routes = {control.PREFIX + own.__name__: own for own in (hello, hook, stop)}
+    gateway.stop_on_signals()
+    watch = asyncio.create_task(leave_when_unused())
+    await gateway.serve(route.port, lambda port: None)
+    watch.cancel()
+
+
+def _log(line: str) -> None:
+    note(f"{time.strftime('%F %T')} {line}")
+
+
+if __name__ == "__main__":
+    try:
+        if found := config.route():
+            asyncio.run(serve(found))
+    except (PruneError, OSError) as error:
+        _log(describe(error))
+        raise SystemExit(1) from None

@@ -1,0 +1,179 @@
+"""Relaying to the one configured provider."""
+
+import asyncio
+import functools
+import urllib.request
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict
+from yarl import URL
+
+from jev_prune.errors import InputError
+from jev_prune.gateway.replies import Watcher
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+_HOP_BY_HOP = {
+    *("connection", "content-length", "expect", "host", "keep-alive", "proxy-authenticate"),
+    *("proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Upstream:
+    base: URL
+    chatgpt: URL | None = None
+    """Where Codex's requests go under a ChatGPT login, which can change while we run."""
+
+    def url(self, request: web.BaseRequest) -> URL:
+        """The request's path under the base. A client may repeat the base's own path, or not."""
+        path = request.rel_url.raw_path
+        for base in filter(None, (self.chatgpt, self.base)):
+            if path.startswith(prefix := base.raw_path.rstrip("/") + "/"):
+                path = path[len(prefix) - 1 :]
+                break
+        signed_in = "ChatGPT-Account-ID" in request.headers
+        base = self.chatgpt if self.chatgpt and signed_in else self.base
+        return URL.build(
+            scheme=base.scheme,
+            authority=base.raw_authority,
+            path=base.raw_path.rstrip("/") + path,
+            query_string=request.rel_url.raw_query_string,
+            encoded=True,
+        )
+
+
+def base_url(text: str) -> URL:
+    # The text is never repeated: it may hold a key.
+    try:
+        url = URL(text.strip())
+    except ValueError:
+        raise InputError("the upstream is not a valid URL") from None
+    if url.scheme not in ("http", "https") or not url.host:
+        raise InputError("the upstream must be an http:// or https:// URL")
+    if url.user or url.password or url.query or url.fragment:
+        raise InputError("the upstream must have no user name, password or query")
+    return url
+
+
+def client() -> aiohttp.ClientSession:
+    """A client that adds nothing, keeps nothing, and waits as long as the caller does."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+        auto_decompress=False,
+        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        max_field_size=2**16,
+        middlewares=[_refuse_redirected_sockets],
+    )
+
+
+def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    named = {name.strip() for name in headers.get("Connection", "").lower().split(",")}
+    dropped = _HOP_BY_HOP | named
+    return CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in dropped)
+
+
+@asynccontextmanager
+async def send(
+    session: aiohttp.ClientSession, method: str, url: URL, headers: CIMultiDict[str], data: bytes
+) -> AsyncIterator[aiohttp.ClientResponse]:
+    """Leaving early, as when the client hangs up, closes the connection to the provider."""
+    async with session.request(
+        method,
+        url,
+        headers=headers,
+        data=data or None,
+        allow_redirects=False,
+        proxy=_proxy(url.origin()),
+    ) as reply:
+        yield reply
+
+
+async def relay(
+    request: web.BaseRequest,
+    reply: aiohttp.ClientResponse,
+    extra_headers: Mapping[str, str],
+    watcher: Watcher | None = None,
+) -> web.StreamResponse:
+    """Pass the reply on as it arrives."""
+    response = web.StreamResponse(
+        status=reply.status, reason=reply.reason, headers=end_to_end(reply.headers)
+    )
+    response.headers.update(extra_headers)
+    if not (watcher and watcher.instead_of_overflow):
+        response.content_length = reply.content_length
+    try:
+        await response.prepare(request)
+        async for chunk in reply.content.iter_any():
+            await response.write(watcher.feed(chunk) if watcher else chunk)
+        await response.write_eof(watcher.rest() if watcher else b"")
+    except (aiohttp.ClientError, ConnectionError):
+        # A reply that broke off must not look complete.
+        if request.transport:
+            request.transport.close()
+    return response
+
+
+def copy(reply: aiohttp.ClientResponse, data: bytes) -> web.Response:
+    """A reply that has been read whole."""
+    headers = end_to_end(reply.headers)
+    return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=data)
+
+
+async def tunnel(
+    session: aiohttp.ClientSession, request: web.BaseRequest, url: URL
+) -> web.StreamResponse:
+    """Join a WebSocket that carries no history, such as a voice call, to the provider's."""
+    headers = end_to_end(request.headers)
+    offered = headers.get("Sec-WebSocket-Protocol", "").replace(",", " ").split()
+    for name in {name for name in headers if name.lower().startswith("sec-websocket-")}:
+        headers.popall(name, None)
+    try:
+        far = await session.ws_connect(
+            url, headers=headers, protocols=offered, proxy=_proxy(url.origin()), max_msg_size=0
+        )
+    except aiohttp.WSServerHandshakeError as refusal:
+        return web.Response(status=refusal.status if refusal.status >= 400 else 502)
+    async with far:
+        near = web.WebSocketResponse(protocols=[far.protocol] if far.protocol else [])
+        await near.prepare(request)
+        await asyncio.gather(_pump(near, far), _pump(far, near))
+    return near
+
+
+_Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
+
+
+async def _pump(source: _Socket, sink: _Socket) -> None:
+    async for message in source:
+        if message.type is aiohttp.WSMsgType.TEXT:
+            await sink.send_str(message.data)
+        elif message.type is aiohttp.WSMsgType.BINARY:
+            await sink.send_bytes(message.data)
+    await sink.close()
+
+
+async def _refuse_redirected_sockets(
+    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    # `ws_connect` has no `allow_redirects`.
+    reply = await handler(request)
+    if "Upgrade" in request.headers and 300 <= reply.status < 400:
+        reply.close()
+        raise aiohttp.WSServerHandshakeError(reply.request_info, (), status=reply.status)
+    return reply
+
+
+@functools.cache
+def _proxy(origin: URL) -> str | None:
+    """The user's HTTP proxy. aiohttp's own `trust_env` would also add passwords from .netrc."""
+    if origin.host in LOOPBACK or urllib.request.proxy_bypass(origin.host or ""):
+        return None
+    proxies = urllib.request.getproxies()
+    return proxies.get(origin.scheme) or proxies.get("all")

@@ -1,0 +1,122 @@
+"""Install, check and uninstall, through Codex's own plugin commands and app-server."""
+
+from pathlib import Path
+from typing import Any
+
+from jev_prune.hosts import HostError, Installer, User
+from jev_prune.hosts.codex import config, control, manifest
+from jev_prune.hosts.codex.appserver import AppServer
+from jev_prune.hosts.codex.config import Route
+from jev_prune.hosts.codex.manifest import NAME, PLUGIN, SERVER
+
+_CONSENT = (
+    "Live pruning routes Codex's model traffic, with your login, through a gateway on this "
+    "machine, and needs Codex to trust the plugin's hooks. Set that up?"
+)
+_AGAIN = "run `jev-prune install codex`"
+
+
+class CodexInstaller(Installer):
+    name = "codex"
+    title = "Codex"
+    program = "codex"
+    minimum = "0.177.0"
+
+    def install(self, user: User) -> None:
+        config.home().mkdir(parents=True, exist_ok=True)
+        config.read()
+        old = _route()
+        new = None
+        if old or user.confirm(_CONSENT):
+            with AppServer() as codex:
+                new = config.plan(codex.call("config/read")["config"], old)
+            if new.upstream:
+                from jev_prune.gateway.upstream import base_url
+
+                base_url(new.upstream)
+        self._remove_plugin()
+        self.stage(Path(__file__).with_name("plugin"), manifest.files(self.folder, new))
+        self.run("plugin", "marketplace", "add", self.folder)
+        self.run("plugin", "add", PLUGIN)
+        user.say(f"Added the plugin {PLUGIN}, with the tools recall and handoff.")
+        if new is None:
+            user.say("Live pruning is not set up; install again to add it.")
+            return
+        # Trust comes before the route: with no hooks, nothing would start the gateway.
+        with AppServer() as codex:
+            state = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in _hooks(codex)}
+            edit = {"keyPath": "hooks.state", "value": state, "mergeStrategy": "upsert"}
+            codex.call("config/batchWrite", edits=[edit])
+        if old:
+            control.stop(old)  # It may be running an earlier version.
+            if old.key != new.key:
+                config.disconnect(old)
+        config.connect(new)
+        user.say(f"Trusted its hooks, and set {'.'.join(new.key)} to {new.url} in {config.path()}.")
+        user.say(f"The gateway starts with Codex and forwards to {_destination(new)}.")
+
+    def uninstall(self, user: User) -> None:
+        if route := _route():
+            from jev_prune.hosts.codex import leaving
+
+            leaving.settle_pruned_threads(user, route, self.found())
+            config.disconnect(route)
+            control.stop(route)
+            user.say(f"Restored {'.'.join(route.key)} in {config.path()}, and stopped the gateway.")
+        self._remove_plugin()
+        self.unstage()
+        user.say(f"Removed the plugin {PLUGIN}. Restart any Codex that is running.")
+
+    def installed(self) -> bool:
+        return super().installed() or config.route_file().exists()
+
+    def check(self) -> str:
+        route = _route()
+        with AppServer() as codex:
+            skills = codex.call("skills/list")["data"][0]["skills"]
+            servers = codex.call("mcpServerStatus/list")["data"]
+            hooks = _hooks(codex)
+            effective = codex.call("config/read")["config"]
+        tools = [name for server in servers if server["name"] == SERVER for name in server["tools"]]
+        if not any(skill["name"] == f"{NAME}:prune" for skill in skills):
+            raise HostError(f"Codex does not load the plugin: enable it, or {_AGAIN}")
+        if not {"recall", "handoff"} <= set(tools):
+            raise HostError(f"the plugin's MCP server does not start: {_AGAIN}")
+        if route is None:
+            return "the skill and tools load; live pruning is not set up"
+        if not hooks or not all(h["enabled"] and h["trustStatus"] == "trusted" for h in hooks):
+            raise HostError(f"Codex does not trust or run the hooks: see its /hooks, or {_AGAIN}")
+        if config.plan(effective, route) != route:
+            raise HostError(f"Codex's provider has changed and bypasses the gateway: {_AGAIN}")
+        control.ensure(route)
+        return (
+            "the skill and tools load, the hooks are trusted, and the gateway on port "
+            f"{route.port} forwards to {_destination(route)}"
+        )
+
+    def _remove_plugin(self) -> None:
+        present = config.read()
+        if self.found() and config.value_at(present, ["plugins", PLUGIN]) is not None:
+            self.run("plugin", "remove", PLUGIN)
+        if self.found() and config.value_at(present, ["marketplaces", NAME]) is not None:
+            self.run("plugin", "marketplace", "remove", NAME)
+        config.distrust(PLUGIN)
+
+
+def _route() -> Route | None:
+    route = config.route()
+    if route and Path(route.codex_home).resolve() != config.home().resolve():
+        raise HostError(
+            f"the gateway is set up for CODEX_HOME={route.codex_home}: use that, or give this "
+            "Codex a JEV_PRUNE_HOME of its own"
+        )
+    return route
+
+
+def _hooks(codex: AppServer) -> list[dict[str, Any]]:
+    listed = codex.call("hooks/list")["data"][0]["hooks"]
+    return [hook for hook in listed if hook.get("pluginId") == PLUGIN]
+
+
+def _destination(route: Route) -> str:
+    return route.upstream or "OpenAI's API or ChatGPT, whichever you are logged in to"

@@ -1,0 +1,81 @@
+"""A gateway in a thread of the test's own process, and upstreams to put behind it."""
+
+import asyncio
+import http.client
+import json
+import queue
+import threading
+from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from jev_prune.gateway.engine import Engine
+from jev_prune.gateway.server import Gateway
+from jev_prune.gateway.upstream import Upstream, base_url
+
+DEADLINE = 120
+
+
+class Running:
+    def __init__(self, gateway, port, told):
+        self.gateway, self.port, self.told = gateway, port, told
+        self.url = f"http://127.0.0.1:{port}"
+
+    def connect(self):
+        return closing(http.client.HTTPConnection("127.0.0.1", self.port, DEADLINE))
+
+    def send(self, path, body=b"", headers=None, method="POST"):
+        """The response, with its whole body as `data`."""
+        with self.connect() as connection:
+            data = json.dumps(body).encode() if isinstance(body, dict) else body
+            connection.request(method, path, data, headers or {})
+            response = connection.getresponse()
+            response.data = response.read()
+            return response
+
+
+@contextmanager
+def gateway(url, window=200_000, shell_recall=True, chatgpt=None, **options):
+    started, told = queue.Queue(), []
+    to = Upstream(base_url(url), chatgpt and base_url(chatgpt))
+    served = Gateway(to, Engine(told.append, window, shell_recall), **options)
+    serving = served.serve(0, lambda port: started.put((port, asyncio.get_running_loop())))
+    thread = threading.Thread(target=asyncio.run, args=[serving])
+    thread.start()
+    port, loop = started.get(timeout=DEADLINE)
+    try:
+        yield Running(served, port, told)
+    finally:
+        loop.call_soon_threadsafe(served.stopping.set)
+        thread.join()
+
+
+@contextmanager
+def upstream(respond=lambda request: request.reply(200, b"{}")):
+    """A server that records each request, with its body as `data`, and lets `respond` answer."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def handle_any(self):
+            self.data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            seen.append(self)
+            respond(self)
+
+        do_GET = do_POST = do_DELETE = handle_any
+
+        def reply(self, status, data=b"", headers=(), length=True):
+            self.send_response(status)
+            for name, value in [*headers, *[("Content-Length", len(data))] * length]:
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(data)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        server.url, server.seen = f"http://127.0.0.1:{server.server_port}", seen
+        try:
+            yield server
+        finally:
+            server.shutdown()
