@@ -11,8 +11,9 @@ import pytest
 import zstandard
 
 from jev_prune import budget, formats, transcripts
-from jev_prune.conversation import Attachment, Call, Output, Text, Thinking, Usage
+from jev_prune.conversation import Attachment, Call, Conversation, Output, Text, Thinking, Usage
 from jev_prune.errors import InputError
+from jev_prune.formats import opencode
 from jev_prune.transcripts import codex as codex_reader
 
 
@@ -130,6 +131,22 @@ def test_claude_rewrite_by_a_plugin_does_not_bring_back_what_was_pruned(save):
     path = save(CLAUDE + rows)
     assert outline(transcripts.read(path)) == "fix→ x() x=cut #50 next"
     assert list(map(outline, transcripts.stretches(path))) == [f"{CLAUDE_SEEN} #50 next"]
+
+
+def test_claude_rewrite_after_a_compaction_is_not_taken_for_another(save):
+    def segment(mark, output):
+        return [
+            boundary(f"b{mark}"),
+            asks(f"s{mark}", f"b{mark}", "summary", isCompactSummary=True),
+            row(f"n{mark}", f"s{mark}", "attachment", attachment={"type": "date"}, rendered=note),
+            replies(f"c{mark}", f"n{mark}", "m3", uses("z"), 50),
+            asks(f"o{mark}", f"c{mark}", result("z", output)),
+        ]
+
+    note = [{"content": "today"}]
+    path = save(CLAUDE + segment(1, "three") + segment(2, "cut"))
+    assert outline(transcripts.read(path)) == "summary today z() z=cut"
+    assert outline(transcripts.history(path)) == f"{CLAUDE_SEEN} #50 z() z=three"
 
 
 def item(**payload):
@@ -298,6 +315,15 @@ def test_live_opencode_messages_give_addresses_and_drop_counts_from_before_a_com
         ((2, 0), "[Old tool result content cleared]"),
         ((2, 1), "no"),
     ]
+
+
+def test_opencode_parts_that_our_plugin_pruned():
+    pruned = {"jev_prune": {"excerpt": "cut"}}
+    thought = {"type": "reasoning", "text": "hm", "metadata": pruned}
+    call = tool("x", status="completed", output="one", time={"compacted": 5}, metadata=pruned)
+    messages = [opencode_message(1, "assistant", thought, call)]
+    assert outline(formats.read(messages, "opencode")) == "x() x=cut"
+    assert outline(Conversation(opencode.read(messages, original=True))) == "~hm x() x=one"
 
 
 def store(path, **tables):

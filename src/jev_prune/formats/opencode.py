@@ -11,7 +11,7 @@ CLEARED = "[Old tool result content cleared]"
 
 
 def read(messages: list[Any], *, original: bool = False) -> list[Item]:
-    """With `original`, outputs that OpenCode cleared are read as they first were."""
+    """With `original`, what OpenCode or our plugin has pruned is read as it first was."""
 
     def items(message: Part, index: int) -> Iterator[Item]:
         if message["info"]["role"] == "user":
@@ -80,7 +80,7 @@ def _steps(parts: list[Any], index: int, original: bool) -> Iterator[list[Item]]
                 written, outputs = [], []
             case "text":
                 written.append(Text("assistant", string(part["text"])))
-            case "reasoning":
+            case "reasoning" if original or "jev_prune" not in (part.get("metadata") or {}):
                 sealed = (part.get("metadata") or {}).get("anthropic") or {}
                 signature = sealed.get("signature") or sealed.get("redactedData") or ""
                 written.append(Thinking(string(part["text"]), signature, at=(index, place)))
@@ -95,12 +95,19 @@ def _steps(parts: list[Any], index: int, original: bool) -> Iterator[list[Item]]
 
 
 def _output(part: Any, at: Address, original: bool) -> Iterator[Output]:
-    state = part["state"]
-    if state["status"] == "error":
-        yield Output(string(part["callID"]), string(state["error"]), is_error=True, at=at)
-    elif state["status"] == "completed":
-        if (state.get("time") or {}).get("compacted") and not original:
-            yield Output(string(part["callID"]), CLEARED, at=at)
-        else:
-            attachments = tuple(map(_attachment, state.get("attachments") or ()))
-            yield Output(string(part["callID"]), string(state["output"]), attachments, at=at)
+    state, call = part["state"], string(part["callID"])
+    if state["status"] not in ("completed", "error"):
+        return
+    metadata = state.get("metadata") or {}
+    failed = state["status"] == "error"
+    if metadata.get("jev_prune") and not original:
+        yield Output(call, string(metadata["jev_prune"]["excerpt"]), (), failed, at)
+    elif failed:
+        partial = metadata.get("output") if metadata.get("interrupted") else None
+        text = partial if isinstance(partial, str) else string(state["error"])
+        yield Output(call, text, (), True, at)
+    elif (state.get("time") or {}).get("compacted") and not original:
+        yield Output(call, CLEARED, at=at)
+    else:
+        attachments = tuple(map(_attachment, state.get("attachments") or ()))
+        yield Output(call, string(state["output"]), attachments, at=at)

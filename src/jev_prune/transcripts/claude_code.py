@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from jev_prune.transcripts.records import Found, Stretch, files, home, seconds, 
 
 NAME = "claude-code"
 
-# The attachments that reach the model, and the field that holds their text.
+# For files that do not record what was sent: the attachments that reach the model, and the field
+# that holds their text.
 _SHOWN = {
     "agent_listing_delta": "addedLines",
     "deferred_tools_delta": "addedLines",
@@ -43,6 +45,9 @@ class _Row:
     usage: Usage | None = None
     summary: bool = False
 
+    def is_reminder(self) -> bool:
+        return all(isinstance(item, Text) and item.kind == "system" for item in self.items)
+
     def calls(self) -> set[str]:
         return {item.id for item in self.items if isinstance(item, Call)}
 
@@ -66,14 +71,18 @@ def stretches(records: Iterable[Any], path: Path | None, original: bool) -> Iter
     for boundary, rows, session in _segments(records):
         rows = _branch(rows)
         summaries = [row for row in rows if row.summary]
-        rewritten = bool(boundary) and not summaries
+        # A plugin's rewrite has no summary of its own, but may copy an earlier one.
+        old = [row.items for row in earlier if row.summary]
+        rewritten = bool(boundary) and all(row.items in old for row in summaries)
         if rewritten:
             cut = _copies(rows, earlier)
             carried, fresh = rows[:cut], rows[cut:]
         else:
             own = {row.uuid for row in rows}
             kept = [row for row in _preserved(boundary, earlier) if row.uuid not in own]
-            carried, fresh = summaries + kept, [row for row in rows if not row.summary]
+            rest = [row for row in rows if not row.summary]
+            resent = list(takewhile(_Row.is_reminder, rest)) if summaries else []
+            carried, fresh = summaries + kept + resent, rest[len(resent) :]
         if stretch and rewritten and original and carried:
             stretch.fresh += _items(fresh)  # A prune: the rows before it are the originals.
         else:
@@ -120,7 +129,7 @@ def _segments(records: Iterable[Any]) -> Iterator[tuple[Any, list[_Row], str]]:
 
 def _row(record: Any, uuid: str, parent: int) -> _Row | None:
     if record["type"] == "attachment":
-        return _Row(uuid, parent, _attached(record["attachment"]))
+        return _Row(uuid, parent, _attached(record))
     message = record.get("message")
     if not isinstance(message, dict) or record.get("isApiErrorMessage"):
         return None
@@ -134,12 +143,14 @@ def _row(record: Any, uuid: str, parent: int) -> _Row | None:
     return _Row(uuid, parent, items, summary=summary)
 
 
-def _attached(attachment: Any) -> list[Item]:
+def _attached(record: Any) -> list[Item]:
+    attachment = record["attachment"]
     kind = attachment["type"]
     if kind == "queued_command":
         typed = attachment.get("commandMode", "prompt") == "prompt"
         return [Text("user" if typed else "system", *content_of(attachment["prompt"]))]
-    text = "\n".join(Call("", "", attachment.get(_SHOWN.get(kind, ""))).strings())
+    rendered = [message.get("content") for message in record.get("rendered") or ()]
+    text = "\n".join(Call("", "", rendered or attachment.get(_SHOWN.get(kind, ""))).strings())
     return [Text("system", text)] if text else []
 
 

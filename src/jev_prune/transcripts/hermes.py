@@ -24,11 +24,14 @@ def recognises(record: Any) -> bool:
     return "messages" in record and "started_at" in record
 
 
-def stores() -> Iterator[Path]:
+def root() -> Path:
     windows = os.environ.get("LOCALAPPDATA") if os.name == "nt" else None
-    root = home("HERMES_HOME", f"{windows}/hermes" if windows else "~/.hermes")
-    yield from root.glob("state.db")
-    yield from root.glob("profiles/*/state.db")
+    return home("HERMES_HOME", f"{windows}/hermes" if windows else "~/.hermes")
+
+
+def stores() -> Iterator[Path]:
+    yield from root().glob("state.db")
+    yield from root().glob("profiles/*/state.db")
 
 
 def stored(connection: sqlite3.Connection, path: Path) -> Iterator[Found]:
