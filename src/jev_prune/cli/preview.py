@@ -17,6 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_dry_run(parser)
     parser.add_argument("--all", action="store_true", help="list every output, in order")
     parser.add_argument("--json", action="store_true", help="print the report as data")
+    parser.add_argument("--html", metavar="OUT", help="also write a page that shows every line")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -28,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
 
     settings = options.settings_of(args)
     dry_run = options.dry_run_of(args, settings)
-    name, source = options.load(args.file)
+    name, source = options.load(args.file, args.html or "-")
     conversation = source.conversation
     if conversation.format == "blocks":
         raise InputError(f"{name} holds explicit blocks, which are for `jev-prune handoff`")
@@ -37,6 +38,12 @@ def run(args: argparse.Namespace) -> int:
         plan = pruner.plan_for(conversation, options.target_of(args))
     if dry_run:
         return options.print_dry_run(dry_run)
+    if args.html:
+        from jev_prune.pages.preview import preview_page
+
+        options.write(args.html, preview_page(plan, name))
+        if args.html == "-":
+            return 0
     report = report_of(plan)
     if args.json:
         data: dict[str, Any] = {

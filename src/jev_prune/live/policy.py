@@ -97,7 +97,8 @@ def _is_old_news(session: Session, trigger: str) -> bool:
 def _with_room(session: Session) -> Reply:
     if session.settings.when_full == "ask":
         return _reply(session, "continue")
-    start = timing.early_start(session.projected.conversation, session.fresh())
+    conversation, now = session.projected.conversation, session.snapshot.time
+    start = timing.early_start(conversation, session.fresh(), session.limit, now)
     if start is None:
         return _reply(session, "continue")
     session.trigger, session.start = "early", start

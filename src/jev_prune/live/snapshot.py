@@ -1,7 +1,8 @@
 """A host's account of one session at one moment."""
 
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from jev_prune import formats
@@ -27,6 +28,7 @@ class Snapshot:
     overhead: int = 0
     parent: str = ""
     via: str = VIA_TOOL
+    time: float = field(default_factory=time.time)
 
 
 def from_json(request: Mapping[str, Any]) -> Snapshot:
