@@ -133,3 +133,15 @@ def results_in(messages):
 def texts_in(messages):
     contents = (holder[key] for holder, key in results_in(messages))
     return [c if isinstance(c, str) else "".join(p.get("text", "") for p in c) for c in contents]
+
+
+def blocks(call=(), result=()):
+    """Explicit blocks: an old verified read that has nothing to do with the goal, then talk."""
+    pair = [
+        {"id": "call", "kind": "tool_call", "text": "weather", "tool": "web_search"},
+        {"id": "result", "kind": "tool_result", "text": "Sunny spells."},
+    ]
+    pair[0] |= {"call_id": "c1", "verified_read": True, **dict(call)}
+    pair[1] |= {"call_id": "c1", **dict(result)}
+    talk = [{"id": f"m{n}", "kind": "user", "text": f"Remark {n}."} for n in range(6)]
+    return {"goal": "Fix the invoice rounding", "blocks": pair + talk}

@@ -1,7 +1,10 @@
+import json
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from jev_prune.cli import main
 
 settings.register_profile(
     "seeded",
@@ -23,3 +26,30 @@ def home(tmp_path, monkeypatch):
     folder = tmp_path / "state"
     monkeypatch.setenv("JEV_PRUNE_HOME", str(folder))
     return folder
+
+
+@pytest.fixture
+def cli(capsysbinary):
+    """Run a command in this process, returning its exit status, output and messages."""
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stopped:
+            status = stopped.code
+        out, err = capsysbinary.readouterr()
+        return status, out.decode("utf-8", "surrogatepass"), err.decode()
+
+    return run
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Write a value to a JSON file, returning its path."""
+
+    def save(value, name="input.json"):
+        path = tmp_path / name
+        path.write_text(json.dumps(value))
+        return path
+
+    return save

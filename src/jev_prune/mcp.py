@@ -119,11 +119,15 @@ def build(
 
 def _annotations(read_only: bool) -> ToolAnnotations:
     """`handoff` adds to the archive, and reaches a service if the user chose the Jev scorer."""
+    try:
+        is_local = read_only or settings.load().scorer == "local"
+    except InputError:  # Recall must outlive a typo in the settings; `handoff` will report it.
+        is_local = False
     return ToolAnnotations(
         read_only_hint=read_only,
         destructive_hint=False,
         idempotent_hint=True,
-        open_world_hint=not read_only and settings.load().scorer == "jev",
+        open_world_hint=not is_local,
     )
 
 

@@ -81,7 +81,9 @@ def decision_of(plan: Plan, exchange: Exchange) -> Decision:
     at = exchange.position
     cut, rating = plan.cuts.get(at), plan.scores.ratings.get(at)
     action: Literal["kept", "shortened", "pinned"]
-    if cut:
+    if cut and plan.sizes[at] > plan.survey.now[at]:
+        action, reason = "shortened", "pruned earlier; some lines come back"
+    elif cut:
         action, reason = "shortened", rating.reason if rating else "pruned earlier"
     elif exchange.pin:
         action, reason = "pinned", exchange.pin

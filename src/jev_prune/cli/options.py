@@ -122,14 +122,14 @@ def load(file: str | None, output: str = "-") -> tuple[str, "Source"]:
     from jev_prune import transcripts
 
     name = file or str(transcripts.latest(Path.cwd()))
-    _refuse_overwriting(name, output)
+    refuse_overwriting(name, output)
     source = transcripts.load(name)
     if source.warning:
         terminal.note(f"jev-prune: {source.warning}")
     return name, source
 
 
-def _refuse_overwriting(name: str, output: str) -> None:
+def refuse_overwriting(name: str, output: str) -> None:
     if output == "-" or not Path(output).is_file():
         return
     # A session inside a database is named STORE#ID.

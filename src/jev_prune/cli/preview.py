@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from jev_prune.cli import options, terminal
+from jev_prune.conversation import Usage
 from jev_prune.errors import InputError
 
 ROWS = 10
@@ -66,4 +67,7 @@ def run(args: argparse.Namespace) -> int:
     console.print(terminal.one_line(f"{name} ({about})"), style="dim")
     views.show(console, report, None if args.all else ROWS)
     console.print("\nSizes are estimates. Nothing was changed or stored.", style="dim")
+    if counts := [item.input for item in conversation.items if isinstance(item, Usage)]:
+        counted = f"The provider last counted {counts[-1]:,}, with the system prompt and tools."
+        console.print(counted, style="dim")
     return 0

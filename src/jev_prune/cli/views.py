@@ -1,5 +1,6 @@
 """A report drawn for a terminal of any width, or a pipe."""
 
+import re
 from collections import Counter
 
 from rich.console import Console
@@ -20,6 +21,8 @@ _KINDS = {
 }
 _STYLES = {"shortened": "yellow", "pinned": "cyan", "kept": "green"}
 _WIDE = 90
+# The folders that would push a file's name out of its column.
+_DEEP_PATH = re.compile(r"(?<!\S)(?:~|[A-Za-z]:)?(?:[/\\][^\s/\\]+){2,}(?=(?:[/\\][^\s/\\]+){2})")
 
 
 def show(console: Console, report: Report, rows: int | None) -> None:
@@ -82,6 +85,7 @@ def _list(console: Console, decisions: list[Decision]) -> None:
     for decision in decisions:
         label = secrets.mask(decision.call)
         masked |= label != decision.call
+        label = _DEEP_PATH.sub("...", label)
         why = Text(one_line(decision.reason), _STYLES[decision.action])
         sizes = f"{decision.tokens_before:,}", f"{decision.tokens_after:,}"
         if is_wide:

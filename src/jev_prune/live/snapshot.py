@@ -38,7 +38,8 @@ def from_json(request: Mapping[str, Any]) -> Snapshot:
     items[:0] = [Text("system", as_text(request[k])) for k in ("system", "tools") if request.get(k)]
     if usage := optional(request, "usage", dict, {}):
         counts = _count(usage, "input"), _count(usage, "output"), _count(usage, "cached")
-        add_usage(items, Usage(*counts, conversation.model, _count(usage, "time")))
+        model = optional(usage, "model", str, conversation.model)
+        add_usage(items, Usage(*counts, model, _count(usage, "time")))
     items += [Text("user", as_text(text)) for text in optional(request, "pending", list, [])]
     if pins := optional(request, "pins", dict, {}):
         for item in items:

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from jev_prune import tokens
 from jev_prune.conversation import Output, Thinking
 from jev_prune.errors import PruneError
 from jev_prune.pruning import excerpt, select, thinking
 from jev_prune.pruning.excerpt import Cut
-from jev_prune.pruning.survey import Survey
+from jev_prune.pruning.survey import Survey, size_of
 from jev_prune.scorers import Scorer, Scores
 
 _ATTEMPTS = 6
@@ -37,7 +36,7 @@ class Plan:
         self.dropped = thinking.invalidated(conversation, self.edits)
         self.sizes = self.survey.now.copy()
         for position, output in self.edits.items():
-            self.sizes[position] = tokens.of_item(output, conversation.model)
+            self.sizes[position] = size_of(output, self.cuts.get(position), conversation.model)
         for position in self.dropped:
             self.sizes[position] = 0
 

@@ -67,9 +67,16 @@ def survey(conversation: Conversation, cuts: Mapping[int, Cut], settings: Settin
             text_tokens = whole[position] - tokens.of_item(replace(item, text=""), model)
             exchanges.append(Exchange(position, call, action_of(call), item, text_tokens))
             if position in cuts:
-                now[position] = tokens.of_item(shortened(item, cuts[position]), model)
+                now[position] = size_of(shortened(item, cuts[position]), cuts[position], model)
     pins.apply(conversation, exchanges, settings)
     return Survey(conversation, cuts, exchanges, whole, now)
+
+
+def size_of(shown: Output, cut: Cut | None, model: str) -> int:
+    """Every recall id counts alike, so that a plan does not depend on the archive's secret."""
+    if cut:
+        shown = Output(shown.call_id, shown.text.replace(cut.recall_id, "4qzk7m2xw6bna", 1))
+    return tokens.of_item(shown, model)
 
 
 def label_of(exchange: Exchange) -> str:
