@@ -104,7 +104,7 @@ def test_headless_prunes(host, task, provider):
 
     # The session that the host just wrote is found without being named.
     assert "%" in host.sandbox.cli("preview").stdout
-    assert PROMPT in host.sandbox.cli("handoff").stdout
+    assert PROMPT in host.sandbox.cli("handoff", "--goal", "Go on").stdout
 
 
 # 2. Compact and Pause

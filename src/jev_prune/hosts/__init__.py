@@ -149,6 +149,7 @@ def run(
     stdin: str = "",
     env: Mapping[str, str] | None = None,
     timeout: float = 300,
+    folder: Path | None = None,
 ) -> str:
     """Run a program with `env` added. Return its output, or if that is empty its errors."""
     shown = " ".join([Path(command[0]).name, *map(str, command[1:])])
@@ -156,6 +157,7 @@ def run(
         done = subprocess.run(
             command,
             input=stdin,
+            cwd=folder,
             env={**os.environ, **(env or {})},
             capture_output=True,
             encoding="utf-8",

@@ -85,6 +85,7 @@ class Pi(Driver):
         self.sandbox.env |= {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
         windows = {self.model: self.window, self.large_model: self.large_window}
         common = {"maxTokens": 4000, "reasoning": self.thinking, "input": ["text", "image"]}
+        common["cost"] = {"input": 1, "output": 0, "cacheRead": 0, "cacheWrite": 0}
         models = [
             {"id": model, "contextWindow": window, **common} for model, window in windows.items()
         ]

@@ -18,18 +18,18 @@ export function identity(ctx) {
   return { host: "pi", session: id, parent: parents.get(id) };
 }
 
-/** Pi's own count and limit: `full` is true when it is about to compact, if `enabled`. */
+/** Pi's own count and limit: when `full`, it is about to compact, unless that is switched off. */
 export function budget(pi, ctx) {
   const { compaction } = pi.getSettings();
   const override = compaction?.modelOverrides?.[`${ctx.model?.provider}/${ctx.model?.id}`];
   const reserve = override?.reserveTokens ?? compaction?.reserveTokens ?? DEFAULT_RESERVE;
   const { tokens, contextWindow: window } = ctx.getContextUsage() ?? {};
   const limit = Math.max(0, window - reserve);
-  return { window, limit, full: tokens > limit, enabled: compaction?.enabled ?? true };
+  return { window, limit, full: tokens > limit };
 }
 
 export function blocks({ text, attachments }) {
-  const images = attachments.map(({ media_type: mimeType, data }) => ({ type: "image", mimeType, data }));
+  const images = attachments.map((a) => ({ type: "image", mimeType: a.media_type, data: a.data }));
   return [...(text || !images.length ? [{ type: "text", text }] : []), ...images];
 }
 

@@ -23,8 +23,6 @@ export default function (pi) {
   });
 
   function notify(ctx, text, level) {
-    if (level === "error" && text === run.lastError) return;
-    if (level === "error") run.lastError = text;
     if (ctx.hasUI) ctx.ui.notify(text, level);
     else console.error(text);
   }
@@ -47,8 +45,12 @@ export default function (pi) {
 
   async function beforeRequest(ctx, pending) {
     const { window, full } = budget(pi, ctx);
-    if (full) await decide(ctx, "threshold", { pending });
-    else if (window && run.action !== "pause") await early(shim(ctx, { pending }));
+    if (full) {
+      await decide(ctx, "threshold", { pending });
+    } else if (window && run.action !== "pause" && !run.failed) {
+      // A broken Python costs one message and one time-out, not one at every step.
+      run.failed = (await early(shim(ctx, { pending }))).failed;
+    }
   }
 
   pi.on("before_agent_start", (event, ctx) => beforeRequest(ctx, [event.prompt ?? ""]));
@@ -80,7 +82,7 @@ export default function (pi) {
     if (!overflowed) return;
     // Pi has not reported this one: auto-compaction is off, or it sees too little to summarise.
     const { pruned } = await decide(ctx, "overflow");
-    if (run.action === "compact") pause(ctx, "Pi finds too little history to summarise");
+    if (run.action === "compact") pause(ctx, "Pi did not start its compactor. Try /compact");
     if (!pruned && run.action !== "pause") return;
     const omitted = { type: "context_edit", targetId: overflowed, replacement: null };
     return { entries: [...event.entries, omitted], continue: true };
@@ -98,19 +100,17 @@ export default function (pi) {
   pi.on("session_start", () => {
     // One run without this extension records the tool as removed, for good.
     const active = pi.getActiveTools();
-    if (!active.includes(recall.name)) pi.setActiveTools([...active, recall.name]);
+    const allowed = pi.getAllTools().some(({ name }) => name === recall.name);
+    if (allowed && !active.includes(recall.name)) pi.setActiveTools([...active, recall.name]);
   });
 
   pi.on("session_shutdown", () => bridge.close());
 
   pi.registerCommand("prune", {
     description: "Cut stale tool output from the context; `/prune undo` brings it back",
-    getArgumentCompletions: (typed) =>
-      typed && typed !== "undo" && "undo".startsWith(typed) ? [{ value: "undo", label: "undo" }] : null,
     async handler(text, ctx) {
       await ctx.waitForIdle();
       await command(shim(ctx), text);
-      run = {};
     },
   });
 
