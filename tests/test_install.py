@@ -6,7 +6,6 @@ import os
 import pytest
 
 from jev_prune import settings
-from jev_prune.cli import main
 from jev_prune.cli.install import Terminal
 
 
@@ -36,25 +35,27 @@ def type_in(monkeypatch, text):
     monkeypatch.setattr("sys.stdin", keyboard)
 
 
-def test_by_default_every_host_found(pi, extension, capsys):
-    assert main(["install"]) == 0
-    assert str(extension) in capsys.readouterr().out
+def test_by_default_every_host_found(pi, extension, cli):
+    status, out, _ = cli("install")
+    assert status == 0
+    assert str(extension) in out
     assert str(settings.home()) in (extension / "launch.mjs").read_text()
     assert not settings.path().exists()
-    assert main(["uninstall"]) == 0
+    assert cli("uninstall")[0] == 0
     assert not extension.parent.exists()
 
 
-def test_asks_for_the_standing_answer(pi, monkeypatch, capsys):
+def test_asks_for_the_standing_answer(pi, monkeypatch, cli):
     type_in(monkeypatch, "maybe\nPrune-Then-Compact\n")
-    assert main(["install", "PI"]) == 0
-    assert "unattended" in capsys.readouterr().out
+    status, out, _ = cli("install", "PI")
+    assert status == 0
+    assert "unattended" in out
     assert settings.load().when_full == "prune-then-compact"
 
 
-def test_no_answer_changes_nothing(pi, extension, monkeypatch):
+def test_no_answer_changes_nothing(pi, extension, monkeypatch, cli):
     type_in(monkeypatch, "")
-    assert main(["install"]) == 1
+    assert cli("install")[0] == 1
     assert not extension.exists()
 
 
@@ -66,30 +67,33 @@ def test_no_answer_changes_nothing(pi, extension, monkeypatch):
         ("echo 'needs Node 24' >&2; exit 3", "needs Node 24"),
     ],
 )
-def test_unusable_host(pi, extension, capsys, script, cause):
+def test_unusable_host(pi, extension, cli, script, cause):
     pi(script)
-    assert main(["install", "pi", "--when-full", "off"]) == 1
-    assert cause in capsys.readouterr().err
+    status, _, err = cli("install", "pi", "--when-full", "off")
+    assert status == 1
+    assert cause in err
     assert not extension.exists()
     assert settings.load().when_full == "ask"
 
 
-def test_a_missing_host_does_not_stop_the_others(pi, extension, capsys):
-    assert main(["install", "codex", "pi"]) == 1
-    assert "`codex` is not on the PATH" in capsys.readouterr().err
+def test_a_missing_host_does_not_stop_the_others(pi, extension, cli):
+    status, _, err = cli("install", "codex", "pi")
+    assert status == 1
+    assert "`codex` is not on the PATH" in err
     assert extension.exists()
 
 
-def test_no_host_at_all(capsys):
-    assert main(["install"]) == 1
-    assert "none of" in capsys.readouterr().err
+def test_no_host_at_all(cli):
+    status, _, err = cli("install")
+    assert status == 1
+    assert "none of" in err
 
 
-def test_another_extension_of_the_same_name_is_kept(pi, extension):
+def test_another_extension_of_the_same_name_is_kept(pi, extension, cli):
     extension.mkdir(parents=True)
     (extension / "index.ts").write_text("theirs")
-    assert main(["install", "pi"]) == 1
-    assert main(["uninstall", "pi"]) == 0
+    assert cli("install", "pi")[0] == 1
+    assert cli("uninstall", "pi")[0] == 0
     assert (extension / "index.ts").read_text() == "theirs"
 
 
@@ -100,9 +104,10 @@ def test_consent_is_never_assumed(monkeypatch):
     assert [Terminal(yes=False).confirm("May I?") for _ in range(2)] == [False, True]
 
 
-def test_doctor_names_a_damaged_archive(capsys):
+def test_doctor_names_a_damaged_archive(cli):
     settings.home().mkdir()
     (settings.home() / "archive.sqlite").write_text("not a database, " * 100)
-    assert main(["doctor"]) == 1
-    rows = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+    status, out, _ = cli("doctor")
+    assert status == 1
+    rows = [line.split()[:2] for line in out.splitlines()]
     assert rows == [["ok", "settings"], ["FAIL", "archive"], ["ok", "bridge"]]

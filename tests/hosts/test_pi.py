@@ -65,6 +65,32 @@ def test_a_prune_is_not_a_compaction_and_pi_counts_it(host, task):
     assert counted == pytest.approx(host.provider.tasks[-1].tokens, abs=100)
 
 
+def test_pause_at_a_prompt_keeps_it_and_compact_still_works(host, task, provider):
+    session, _ = reach_question(host, task)
+    sent = len(provider.requests)
+    session.request("abort")
+    session.finish()
+    assert session.turn("Mind the totals.", "Pause") == 1
+    assert len(provider.requests) == sent
+    assert session.turn(GO_ON, "Compact") == 1
+    assert provider.summaries
+    assert "Mind the totals." in provider.tasks[-1].text("user")
+
+
+def test_clone_within_one_process(host, task, provider):
+    session = read_some(host, task)
+    session.command("/prune")
+    session.request("clone")
+    session.turn(GO_ON)
+    assert_recalls(host, task, session)
+    word, _ = task.lost_needle(provider.tasks[-4])
+    session.request("new_session")
+    search = host.recall({"search": word})
+    provider.script(search)
+    session.turn(GO_ON)
+    assert "No pruned output" in provider.tasks[-1].outputs[search.id]
+
+
 def test_always_prune_is_not_asked_again(host, task, provider):
     provider.script(task.fill(rounds=3))
     assert host.open().turn(PROMPT, "Always") == 1
