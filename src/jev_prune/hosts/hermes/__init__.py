@@ -1,0 +1,164 @@
+"""Hermes Agent: a plugin in its `plugins` folder, and two lines of its config.yaml.
+
+`hermes plugins enable` would rewrite that file without its comments, so the lines are written here.
+"""
+
+import contextlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jev_prune import hosts, recalling
+from jev_prune.files import write_atomically
+from jev_prune.hosts import HostError, Installer, User
+from jev_prune.hosts.hermes import yamltext
+from jev_prune.transcripts.hermes import root as hermes_home
+
+SOURCE = Path(__file__).with_name("plugin")
+NAME = "jev-prune"
+ENABLED, DISABLED, ENGINE = ("plugins", "enabled"), ("plugins", "disabled"), ("context", "engine")
+
+Before = dict[str, str | None]
+"""How each value that install replaced was written, by its dotted key. None if it was absent."""
+
+
+class Hermes(Installer):
+    name = program = "hermes"
+    title = "Hermes Agent"
+    minimum = "0.19.0"
+
+    @property
+    def folder(self) -> Path:
+        return _home() / "plugins" / NAME
+
+    def installed(self) -> bool:
+        return (self.folder / "installed.json").exists()
+
+    def install(self, user: User) -> None:
+        if self.folder.exists() and not self.installed():
+            raise HostError(f"{self.folder} holds another plugin: move it away first")
+        before = self._before()
+
+        def change(text: str) -> str:
+            other = yamltext.get(text, ENGINE)
+            if other not in (None, "", "compressor", NAME) and not user.confirm(
+                f'Hermes uses the context engine "{other}", and can use only one. Replace it?'
+            ):
+                raise HostError(f'nothing was changed: "{other}" is still the context engine')
+            return _select(text, before)
+
+        text = _edited(change, selected=True)
+        self.stage(SOURCE, _generated() | {"before.json": json.dumps(before)})
+        write_atomically(_config(), text.encode())
+        user.say(f"Wrote the plugin to {self.folder}. It adds /prune and a recall tool.")
+        user.say(f"Named it in `plugins.enabled` and `context.engine` in {_config()}.")
+        if yamltext.get(text, ("compression", "enabled")) is False:
+            user.say("`compression.enabled` is false there, so only /prune will prune.")
+
+    def uninstall(self, user: User) -> None:
+        if _config().exists():
+            before = self._before()
+            text = _edited(lambda text: _deselect(text, before), selected=False)
+            if "" in before and not text:
+                _config().unlink()
+            else:
+                write_atomically(_config(), text.encode())
+        self.unstage()
+        with contextlib.suppress(OSError):  # It stays if other plugins are in it.
+            self.folder.parent.rmdir()
+        user.say(f"Removed {self.folder}, and its name from {_config()}.")
+        user.say("Pruned sessions still open, with all their output back.")
+
+    def check(self) -> str:
+        self.check_staged(SOURCE, _generated())
+        try:
+            return self.run(NAME).strip().splitlines()[-1]
+        except HostError as error:
+            if "invalid choice" not in str(error):
+                raise
+            raise HostError(
+                f"Hermes does not load {self.folder}: see `hermes plugins list`, "
+                "or run `jev-prune install hermes` again"
+            ) from None
+
+    def _before(self) -> Before:
+        try:
+            return dict(json.loads((self.folder / "before.json").read_text("utf-8")))
+        except (OSError, ValueError):
+            return {} if _config().exists() else {"": None}
+
+
+def _select(text: str, before: Before) -> str:
+    def put(keys: tuple[str, ...], written: str) -> str:
+        before[".".join(keys)] = yamltext.source(text, keys)
+        return yamltext.put(text, keys, written)
+
+    for section in ("plugins", "context"):
+        if yamltext.get(text, [section]) is None:
+            text = put((section,), "{}")
+    if yamltext.get(text, ENABLED) is None:
+        text = put(ENABLED, "[]")
+    if NAME not in yamltext.get(text, ENABLED):
+        text = yamltext.add(text, ENABLED, NAME)
+    if yamltext.get(text, ENGINE) != NAME:
+        text = put(ENGINE, NAME)
+    return yamltext.remove(text, DISABLED, NAME)
+
+
+def _deselect(text: str, before: Before) -> str:
+    """What the user has changed since stays as they have it."""
+    text = yamltext.remove(yamltext.remove(text, ENABLED, NAME), DISABLED, NAME)
+    for keys in (ENGINE, ENABLED, ("context",), ("plugins",)):
+        value, name = yamltext.get(text, keys), ".".join(keys)
+        if value == NAME or (name in before and not value):
+            written = before.get(name)
+            if written is None:
+                text = yamltext.remove(text, keys[:-1], keys[-1])
+            elif yamltext.source(text, keys) is not None:
+                text = yamltext.put(text, keys, written)
+    return text
+
+
+def _edited(change: Callable[[str], str], selected: bool) -> str:
+    """The new text of config.yaml, once it is known to differ in our settings and no other."""
+    try:
+        text = _config().read_bytes().decode() if _config().exists() else ""
+        new = change(text)
+        named = NAME in (yamltext.get(new, ENABLED) or []), yamltext.get(new, ENGINE) == NAME
+        if _others(new) != _others(text) or named != (selected, selected):
+            raise ValueError("`plugins` or `context` shares its value with another setting")
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise HostError(f"{_config()} cannot be edited: {error}") from None
+    return new
+
+
+def _others(text: str) -> dict[str, Any]:
+    config = dict(yaml.safe_load(text) or {})
+    plugins, context = (dict(config.get(section) or {}) for section in ("plugins", "context"))
+    for key in ("enabled", "disabled"):
+        plugins[key] = [name for name in plugins.get(key) or [] if name != NAME]
+    return config | {"plugins": plugins, "context": context | {"engine": None}}
+
+
+def _home() -> Path:
+    """The folder of the profile that `hermes` would run."""
+    root = hermes_home().absolute()
+    chosen = root / "active_profile"
+    profile = chosen.read_text("utf-8").strip() if chosen.exists() else ""
+    return root if profile in ("", "default") else root / "profiles" / profile
+
+
+def _config() -> Path:
+    return _home() / "config.yaml"
+
+
+def _generated() -> dict[str, str]:
+    # With the definition on disk, an agent is made without waiting for Python.
+    facts = hosts.launch() | {"tool": recalling.definition()}
+    return {"installed.json": json.dumps(facts, indent=2) + "\n"}
+
+
+INSTALLER = Hermes()

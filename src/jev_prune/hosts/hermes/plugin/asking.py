@@ -1,0 +1,56 @@
+"""The question and the pause, on whichever of Hermes's surfaces an agent runs."""
+
+import sys
+from typing import Any
+
+from .bridge import Json
+
+_UNATTENDED = ("api_server", "cron", "homeassistant", "msgraph_webhook", "subagent", "webhook")
+_ONESHOT = "hermes_cli.oneshot"
+_UNDELIVERED = "[clarify prompt could not be delivered]"
+# Hermes reports a time-out or a cancellation as if the user had typed it.
+_NO_ANSWER = ("[user did not respond", "The user did not provide", "The user cancelled")
+
+
+class Nobody(Exception):
+    """The question could not be shown."""
+
+
+def is_attended(agent: Any) -> bool:
+    callback = getattr(agent, "clarify_callback", None)
+    # `hermes chat -q` has the terminal's callback, but no application to draw the dialog.
+    drawn = getattr(getattr(callback, "__self__", None), "_app", True)
+    unattended = agent.platform in _UNATTENDED or _surface(agent) == _ONESHOT
+    return bool(callback and drawn) and not unattended
+
+
+def ask(agent: Any, title: str, choices: list[str]) -> str | None:
+    """The chosen label, or None."""
+    labels = {label.lower(): label for label in choices}
+    while not agent.is_interrupted:
+        said = str(agent.clarify_callback(title, choices) or "").strip()
+        if said == _UNDELIVERED:
+            raise Nobody
+        if not said or said.startswith(_NO_ANSWER):
+            break
+        if label := labels.get(said.lower().rstrip(".!")):
+            return label
+        if _surface(agent) != "gateway.run":
+            break
+        # A chat has no dialog: these words are the user's next message, and must not be lost.
+        agent.steer(said)
+    return None
+
+
+def paused(agent: Any, notice: str) -> Json:
+    """What a paused turn's result says. For a script, a cron job or a parent it is a failure."""
+    if is_attended(agent):
+        return {"final_response": notice, "completed": False}
+    if _surface(agent) == _ONESHOT:  # It discards `sys.stderr` and the error.
+        print(notice, file=sys.__stderr__)
+    failure = {"completed": False, "interrupted": False, "failed": True, "error": notice}
+    return failure | {"final_response": ""}
+
+
+def _surface(agent: Any) -> str:
+    return getattr(getattr(agent, "clarify_callback", None), "__module__", "")

@@ -1,0 +1,198 @@
+# mypy: disable-error-code="import-not-found"
+"""One agent's turns: a step before each request, the question, the pause and the overflow.
+
+Hermes's middleware cannot do this alone. It runs after Hermes has measured the history, cannot stop
+a request, and never sees the one that ends a turn at its iteration limit. So three methods are
+wrapped on each agent object; no class of Hermes's is changed.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial, update_wrapper
+from typing import Any
+
+from agent import model_metadata
+from agent.error_classifier import classify_api_error
+from tools import file_tools
+
+from . import asking
+from .bridge import BridgeError, Json
+from .session import Session
+
+NEEDS = ("run_conversation", "_drop_thinking_only_and_merge_users", "_build_api_kwargs")
+NO_RECALL = "jev-prune: nothing is pruned here, since this agent does not have the recall tool."
+
+_running: ContextVar["Turns | None"] = ContextVar("jev_prune_turns", default=None)
+
+
+class Turns:
+    def __init__(self, agent: Any, engine: Any) -> None:
+        self.agent, self._engine = agent, engine
+        self._session: Session | None = None
+        self._reset()
+        wrappers: list[Callable[..., Any]] = [self._run, self._prepare, self._build]
+        for name, wrapper in zip(NEEDS, wrappers, strict=True):
+            inner = getattr(agent, name)
+            setattr(agent, name, update_wrapper(partial(wrapper, inner), inner))
+
+    def _reset(self) -> None:
+        self.action = "continue"
+        """The last step's. "compact" stands until Hermes has compacted or the turn is over."""
+        self._notice = ""
+        self._failed = False
+        self._whole: list[Json] = []
+        self._sent: list[Json] = []
+        """Hermes's own list for this request, which it reads again when it retries."""
+
+    @property
+    def session(self) -> Session:
+        """/new, /resume and /branch change an agent's session under it."""
+        if self._session is None or self._session.id != self.agent.session_id:
+            self._session = Session(self.agent.session_id, self._engine.database)
+        return self._session
+
+    def notify(self, text: str) -> None:
+        self.agent._emit_status(text)
+
+    def counted(self, usage: Json) -> None:
+        names = {"input": "prompt", "output": "completion", "cached": "cache_read"}
+        counts = {ours: usage.get(f"{theirs}_tokens") for ours, theirs in names.items()}
+        counts |= {"time": time.time(), "model": self.agent.model}
+        self.session.counted(self._whole, self._limits() | {"usage": counts})
+        # The background review borrows its session's id, and a sub-agent is never resumed.
+        if self._engine.database and self.agent._session_db and self.agent.platform != "subagent":
+            self.session.save()
+
+    def _run(self, run: Callable[..., Json], *args: Any, **options: Any) -> Json:
+        token = _running.set(self)
+        try:
+            result = run(*args, **options)
+            paused = self.action == "pause" and result.get("interrupted")
+            return result | asking.paused(self.agent, self._notice) if paused else result
+        finally:
+            _running.reset(token)
+            self._reset()
+
+    def _prepare(
+        self, prepare: Callable[..., list[Json]], *args: Any, **options: Any
+    ) -> list[Json]:
+        self._whole = prepare(*args, **options)
+        self._sent = []
+        self.session.view.next_request()
+        # At the iteration limit Hermes asks for a last word, which it neither compacts nor stops.
+        last_word = sys._getframe(1).f_code.co_name == "handle_max_iterations"
+        self._step(None, decide=self.agent.compression_enabled and not last_word)
+        return self._sent
+
+    def _build(self, build: Callable[..., Json], *args: Any, **options: Any) -> Json:
+        if self.action == "pause":
+            raise InterruptedError(self._notice)
+        return build(*args, **options)
+
+    def refused(self, error: Exception) -> Exception | None:
+        """What Hermes is to see in place of the provider's error, if that was an overflow."""
+        if not self.agent.compression_enabled or self.action in ("compact", "native"):
+            return None
+        engine, said = self._engine, str(error).lower()
+        verdict = classify_api_error(
+            error,
+            provider=self.agent.provider or "",
+            model=self.agent.model,
+            approx_tokens=model_metadata.estimate_messages_tokens_rough(self._sent),
+            context_length=engine.context_length,
+            num_messages=len(self._sent),
+        )
+        if not verdict.should_compress or _is_about_the_reply(said):
+            return None
+        self._step("overflow")
+        if self.action == "pause":
+            return InterruptedError(self._notice)
+        if self.action != "continue":
+            return None
+        if window := model_metadata.get_context_length_from_provider_error(
+            said, engine.context_length
+        ):
+            engine.shrink_window(window)
+        # Middleware may send only once. An error that Hermes cannot place makes it try again.
+        return RuntimeError("jev-prune has made room")
+
+    def _step(self, trigger: str | None, decide: bool = True) -> None:
+        view = self.session.view
+        before = view.shortened()
+        try:
+            if not decide or self.action == "compact":
+                self._exchange({"op": "project"})
+            elif not self._failed or trigger or self._looks_full():
+                self._decide(trigger)
+        except BridgeError as error:
+            # Invariant "failure is never consent". A bridge that hangs is not waited for again in
+            # this turn until the context is full.
+            if decide and self.action != "compact" and (trigger or self._looks_full()):
+                self.action, self._notice = "pause", error.notice(full=True)
+            elif not self._failed:
+                self.action = "continue" if self.action == "ask" else self.action
+                self.notify(error.notice())
+            self._failed = True
+        self._sent[:] = view.apply(self._whole)
+        if view.shortened() - before:
+            # Or a second read would be told "File unchanged" about text that is no longer there.
+            file_tools.reset_file_dedup(self.agent._current_task_id)
+
+    def _decide(self, trigger: str | None) -> None:
+        step = {"op": "step", "trigger": trigger}
+        fields: Json = {"can_ask": asking.is_attended(self.agent)}
+        while True:
+            reply = self._exchange(step | fields)
+            self.action, self._notice, self._failed = reply["action"], reply["notice"], False
+            if self.action not in ("continue", "native") and not self._engine.has_recall():
+                self.notify(NO_RECALL)
+            if self._notice and self.action != "pause":
+                self.notify(self._notice)
+            if self.action != "ask":
+                return
+            try:
+                answer = asking.ask(self.agent, **reply["question"])
+                fields = {"can_ask": True, "episode": reply["episode"], "answer": answer}
+            except asking.Nobody:
+                fields = {"can_ask": False}
+
+    def _exchange(self, request: Json) -> Json:
+        request |= self._limits() | {"tools": self.agent.tools}
+        if steer := getattr(self.agent, "_pending_steer", None):
+            request["pending"] = [steer]
+        if not self._engine.has_recall():
+            calls = filter(None, (message.get("tool_call_id") for message in self._whole))
+            request["pins"] = dict.fromkeys(calls, "the agent has no recall tool")
+        return self.session.exchange(self._whole, request)
+
+    def _limits(self) -> Json:
+        window, limit = self._engine.context_length, self._engine.threshold_tokens
+        return {"model": self.agent.model, "window": window, "limit": limit}
+
+    def _looks_full(self) -> bool:
+        """By Hermes's own measures, for when the bridge cannot say."""
+        shown = self.session.view.apply(self._whole)
+        rough = model_metadata.estimate_request_tokens_rough(shown, tools=self.agent.tools)
+        size = max(rough, self._engine.last_prompt_tokens)
+        return self.action == "ask" or bool(size >= self._engine.threshold_tokens)
+
+
+def execute(request: Json, next_call: Callable[[Json], Any], **_: Any) -> Any:
+    """The `llm_execution` middleware. Left alone, Hermes answers an overflow with a summary."""
+    try:
+        return next_call(request)
+    except Exception as error:
+        turns = _running.get()
+        instead = turns and turns.refused(getattr(error, "original", error))
+        if not instead:
+            raise
+    # Outside the handler, or Hermes would find the overflow in the chain of causes.
+    raise instead
+
+
+def _is_about_the_reply(said: str) -> bool:
+    """Hermes cures these by asking for a shorter reply."""
+    available = model_metadata.parse_available_output_tokens_from_error(said)
+    return available is not None or bool(model_metadata.is_output_cap_error(said))
