@@ -1,0 +1,76 @@
+// The plugin: a context engine, the recall tool, /prune, and a self-check for `jev-prune doctor`.
+
+import { Bridge } from "./bridge.mjs";
+import { createEngine } from "./engine.mjs";
+import { hookAgentLoop, sessionManager, shared } from "./internals.mjs";
+import launch from "./launch.mjs";
+import { toContent } from "./messages.mjs";
+import { Session } from "./session.mjs";
+import { command } from "./step.mjs";
+import tool from "./tool.mjs";
+import { Turn } from "./turn.mjs";
+
+export default {
+  id: "jev-prune",
+  register(api) {
+    const bridge = new Bridge(launch);
+    api.lifecycle?.onDispose?.(() => bridge.close());
+    api.registerContextEngine("jev-prune", (context) => createEngine(api, bridge, context));
+    api.registerTool((context) => recallTool(bridge, context), { name: tool.name });
+    api.registerCommand({
+      name: "prune",
+      description: "Cut stale tool output from the context; /prune undo brings it back",
+      acceptsArgs: true,
+      handler: async (context) => ({ text: await prune(api, bridge, context) }),
+    });
+    api.on("before_message_write", hideCommand);
+    const check = { name: "jev-prune", description: "Report whether jev-prune can work" };
+    api.registerCli(({ program }) => program.command(check.name).action(() => report(bridge)), {
+      descriptors: [{ ...check, hasSubcommands: false }],
+    });
+  },
+};
+
+/** Made for each attempt, and bound to its session: the model cannot name another. */
+function recallTool(bridge, context) {
+  const session = Session.find(context.config, context);
+  if (session) {
+    // An engine is not told who started a turn.
+    const { messageChannel, deliveryContext, requesterSenderId } = context;
+    shared.origins.set(context.sessionId, { messageChannel, deliveryContext, requesterSenderId });
+  }
+  return {
+    ...tool,
+    label: "Recall",
+    // Otherwise it is hidden behind OpenClaw's tool search.
+    catalogMode: "direct-only",
+    async execute(_id, args) {
+      const reply = await bridge.call({ op: "recall", host: "openclaw", ...session?.names, arguments: args });
+      if (reply.is_error) throw new Error(reply.text);
+      return { content: toContent(reply), details: {} };
+    },
+  };
+}
+
+async function prune(api, bridge, context) {
+  const session = Session.find(context.config, context);
+  if (!session) return "jev-prune does not prune this session.";
+  const turn = new Turn(api, bridge, session);
+  if (!turn.limits.window) return "There is nothing to prune yet.";
+  // The command's reply is the notice.
+  const shim = { ...turn.shim(() => session.context()), notify() {} };
+  return (await command(shim, context.args)).notice;
+}
+
+/** OpenClaw stores a command as a user message, and would send it to the model with the next. */
+function hideCommand({ message }) {
+  const text = message.role === "user" && (message.content?.[0]?.text ?? message.content);
+  if (typeof text !== "string" || !/^\/prune(\s+undo)?$/i.test(text.trim())) return undefined;
+  return { message: { ...message, excludeFromContext: true } };
+}
+
+async function report(bridge) {
+  const needs = [bridge.call({ op: "hello" }), sessionManager()];
+  const problem = await Promise.all(needs).then(() => null, (error) => error.message);
+  console.log(JSON.stringify({ problem, hooked: await hookAgentLoop() }));
+}
