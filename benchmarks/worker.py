@@ -1,0 +1,128 @@
+"""Time one tool on conversation files: `worker.py TOOL FILE...`. The first file is the warm-up.
+
+It runs in the tool's own environment, so it imports nothing else that is not in the library.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+THREAD = "0199aaaa-bbbb-7ccc-8ddd-{:012}"
+
+
+def python():
+    import jev_prune
+
+    return lambda messages, path: lambda: jev_prune.prune(messages)
+
+
+def cli():
+    command = [sys.executable, "-m", "jev_prune", "prune", "-o", Path.home() / "out.json"]
+    return lambda messages, path: lambda: subprocess.run([*command, path], check=True)
+
+
+def serve(*module):
+    """Start a server that speaks JSON lines, and return a function that prepares one request."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    SERVERS.append(server := subprocess.Popen([sys.executable, "-m", *module], **pipes))
+
+    def prepared(request):
+        line = json.dumps(request).encode() + b"\n"
+
+        def send():
+            server.stdin.write(line)
+            server.stdin.flush()
+            if "id" in request:
+                reply = json.loads(server.stdout.readline())
+                if "error" in reply or reply.get("result", {}).get("isError"):
+                    raise SystemExit(f"{module} failed: {reply}")
+
+        return send
+
+    return prepared
+
+
+def bridge():
+    prepared = serve("jev_prune.live.bridge")
+    request = {"id": 1, "op": "prune", "host": "benchmark", "format": "chat"}
+    return lambda messages, path: prepared(request | {"session": path, "messages": messages})
+
+
+def mcp():
+    """MCP has no prune of its own: a handoff of the calling thread prunes, masks and writes."""
+    prepared = serve("jev_prune", "mcp")
+    client = {"name": "benchmark", "version": "1"}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+    prepared({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello})()
+    prepared({"jsonrpc": "2.0", "method": "notifications/initialized"})()
+    folder = Path.home() / ".codex/sessions/2027/01/01"
+    folder.mkdir(parents=True)
+
+    def prepare(messages, path):
+        thread = THREAD.format(len(list(folder.iterdir())))
+        rows = [{"type": "session_meta", "payload": {"id": thread}}]
+        rows += [{"type": "response_item", "payload": as_response(m)} for m in messages]
+        (folder / f"rollout-0-{thread}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        call = {"name": "handoff", "arguments": {"goal": "Go on."}, "_meta": {"threadId": thread}}
+        return prepared({"jsonrpc": "2.0", "id": thread, "method": "tools/call", "params": call})
+
+    return prepare
+
+
+def as_response(message):
+    if message["role"] == "tool":
+        result = {"call_id": message["tool_call_id"], "output": message["content"]}
+        return {"type": "function_call_output", **result}
+    for call in message.get("tool_calls", []):
+        return {"type": "function_call", "call_id": call["id"], **call["function"]}
+    return {"type": "message", **message}
+
+
+def headroom():
+    from headroom import compress
+
+    options = {"model": "gpt-4o", "kompress_model": "disabled"}
+    return lambda messages, path: lambda: compress(messages, **options)
+
+
+def cliffcompaction():
+    from cliffcompaction import cliff, config
+    from cliffcompaction.dialects.openai_chat import DIALECT
+
+    return lambda messages, path: lambda: cliff.compact(messages, DIALECT, config.Config())
+
+
+def langchain():
+    from langchain.agents.middleware import ClearToolUsesEdit
+    from langchain_core.messages import utils
+
+    def clear(messages):
+        converted = utils.convert_to_messages(messages)
+        ClearToolUsesEdit(trigger=0).apply(converted, count_tokens=utils.count_tokens_approximately)
+
+    return lambda messages, path: lambda: clear(messages)
+
+
+TOOLS = {t.__name__: t for t in (python, cli, bridge, mcp, headroom, cliffcompaction, langchain)}
+SERVERS = []
+
+
+def main(tool, *paths):
+    prepare, times = TOOLS[tool](), []
+    for path in paths:
+        run = prepare(json.loads(Path(path).read_bytes()), path)
+        started = time.perf_counter()
+        run()
+        times.append((time.perf_counter() - started) * 1000)
+    for server in SERVERS:
+        server.communicate()
+    who = resource.RUSAGE_CHILDREN if tool in ("cli", "bridge", "mcp") else resource.RUSAGE_SELF
+    peak = resource.getrusage(who).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    print(json.dumps({"ms": times[1:], "peak_mb": round(peak)}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
