@@ -200,6 +200,8 @@ class Responses:
                 yield from _content("output", item["output"], at, item["call_id"])
             elif kind == "reasoning":
                 yield Part("thinking", item.get("encrypted_content") or "", "", at)
+            elif kind == "agent_message":  # How Codex gives a sub-agent its task.
+                yield Part("user", json.dumps(item["content"]), "", at)
             else:
                 yield Part("opaque", json.dumps(item), "", at)
 
