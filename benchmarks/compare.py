@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -41,8 +40,7 @@ def timed(tool, paths):
     python = sys.executable if tool in OURS else peers.PYTHON
     with peers.isolated() as env:
         printed = output_of([python, "-P", HERE / "worker.py", tool, *paths], env)
-    result = json.loads(printed.splitlines()[-1])
-    return result | {"ms": round(statistics.median(result["ms"]), 1)}
+    return json.loads(printed.splitlines()[-1])
 
 
 def start(steps):
@@ -64,7 +62,10 @@ PARTS = {"prune": prune, "start": start, "gateway": gateway, "archive": archive.
 def ratios(figures):
     """Each goal's name, our time over the peer's, and the most that this may be."""
     for size, tools in figures.get("prune", {}).items():
-        yield f"prune {size} / headroom", tools["python"]["ms"] / tools["headroom"]["ms"], 0.5
+        ours, headroom = tools["python"], tools["headroom"]
+        yield f"prune {size} / headroom", ours["new_ms"] / headroom["new_ms"], 0.5
+        if size == "1 MB":  # The hardest test: we archive all of it, and headroom has it cached.
+            yield f"prune {size} / headroom repeated", ours["new_ms"] / headroom["repeated_ms"], 0.5
     for case, result in figures.get("gateway", {}).items():
         yield f"gateway {case} / cliffcompaction", result["ratio"], 0.5
     if "start" in figures:

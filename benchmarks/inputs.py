@@ -11,6 +11,7 @@ from jev_prune.conversation import Call, Output, Text
 
 
 def exchange(call_id, name, arguments, output):
+    arguments = arguments if isinstance(arguments, dict) else {"input": arguments}
     function = {"name": name, "arguments": json.dumps(arguments)}
     call = {"id": call_id, "type": "function", "function": function}
     return [
@@ -59,7 +60,7 @@ def recorded(folder):
 
 
 def conversation(steps, size):
-    """The next `size` bytes of JSON. No two conversations share a step, so no cache can help."""
+    """The next `size` bytes of JSON. Each conversation is a new one, so no cache has seen it."""
     messages = []
     while size > 0:
         step = next(steps)

@@ -5,6 +5,7 @@ It runs in the tool's own environment, so it imports nothing else that is not in
 
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import time
@@ -110,18 +111,26 @@ TOOLS = {t.__name__: t for t in (python, cli, bridge, mcp, headroom, cliffcompac
 SERVERS = []
 
 
+def milliseconds(run):
+    started = time.perf_counter()
+    run()
+    return (time.perf_counter() - started) * 1000
+
+
 def main(tool, *paths):
-    prepare, times = TOOLS[tool](), []
+    prepare, is_child = TOOLS[tool](), tool in ("cli", "bridge", "mcp")
+    times = {"new_ms": [], "repeated_ms": []}
     for path in paths:
         run = prepare(json.loads(Path(path).read_bytes()), path)
-        started = time.perf_counter()
-        run()
-        times.append((time.perf_counter() - started) * 1000)
+        times["new_ms"].append(milliseconds(run))
+        if not is_child:  # Headroom caches by content, so a conversation it has seen is far faster.
+            times["repeated_ms"].append(min(milliseconds(run) for _ in range(3)))
     for server in SERVERS:
         server.communicate()
-    who = resource.RUSAGE_CHILDREN if tool in ("cli", "bridge", "mcp") else resource.RUSAGE_SELF
-    peak = resource.getrusage(who).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(json.dumps({"ms": times[1:], "peak_mb": round(peak)}))
+    own = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss if is_child else own
+    medians = {name: round(statistics.median(ms[1:]), 1) for name, ms in times.items() if ms}
+    print(json.dumps(medians | {"peak_mb": round(peak * 1024 / 1e6)}))
 
 
 if __name__ == "__main__":

@@ -73,6 +73,8 @@ def test_what_looks_like_a_credential(text, secret):
         "token = request.headers.get('x')",
         "max_tokens=200000",
         "password: string;",
+        "privateKey: Uint8Array;",
+        "let signing_key = ed25519::generate();",
         "api_key=os.environ['KEY']",
         "secret = settings.secret_v2",
         "the risk-assessment-of-the-2026-release",

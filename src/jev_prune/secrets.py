@@ -36,9 +36,11 @@ _NAME = re.compile(
 )
 _VALUE = re.compile(
     r"""([\w-]{0,20}?)\\?["']?(?:[ \t]{0,9}(?::=|[:=])[ \t]{0,9}|(?P<flag> ))"""
-    r"""(?:\\?["'](?P<quoted>[^\s"'\\]{6,})|(?P<bare>[\w+/=.~!@#%^*-]{6,}+)(?![(\[]))"""
+    r"""(?:\\?["'](?P<quoted>[^\s"'\\]{6,})|(?P<bare>[\w+/=.~!@#%^*-]{6,}+)(?![(\[]|::))"""
 )
-_PLACEHOLDER = re.compile(r"[$<{%*\[/.]|your|example|changeme|xxx|redacted|\w+(\.[a-z_]\w*)+$")
+_PLACEHOLDER = re.compile(
+    r"[$<{%*\[/.]|your|example|changeme|xxx|redacted|\w+(\.[a-z_]\w*)+$|(u?int|bytes)\d+(array)?$"
+)
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
 
