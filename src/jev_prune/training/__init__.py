@@ -1,0 +1,1 @@
+"""Learning from recorded sessions what agents copy from old output, and measuring what is lost."""
