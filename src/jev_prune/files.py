@@ -2,13 +2,15 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | Iterable[bytes]) -> None:
     """A new file is private to the user; an existing one keeps its mode, and a link its target."""
+    chunks = [data] if isinstance(data, bytes) else data
     if path.exists() and not path.is_file():
-        path.write_bytes(data)  # A device or a pipe must not be replaced.
+        path.write_bytes(b"".join(chunks))  # A device or a pipe must not be replaced.
         return
     target = path.resolve()
     try:
@@ -18,7 +20,7 @@ def write_atomically(path: Path, data: bytes) -> None:
     temporary = Path(name)
     try:
         with os.fdopen(handle, "wb") as file:
-            file.write(data)
+            file.writelines(chunks)
             file.flush()
             os.fsync(handle)
         if target.exists():

@@ -144,7 +144,7 @@ def _handoff(
 
 def _bounded(handoff: Handoff, format: str, caller: Caller | None, store: Store) -> Written:
     """A long handoff would refill the context that it is meant to leave, so it is archived."""
-    text = handoff.json() if format == "json" else handoff.markdown()
+    text = "".join(handoff.json() if format == "json" else handoff.markdown())
     recall_id = None
     if len(text) > recalling.PAGE_CHARS:
         session = session_name(caller.host, caller.session) if caller else "mcp:handoffs"

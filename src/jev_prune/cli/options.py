@@ -3,7 +3,7 @@
 import argparse
 import json
 import re
-import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -138,11 +138,11 @@ def refuse_overwriting(name: str, output: str) -> None:
         raise InputError(f"{output} is the input; write the result to another file")
 
 
-def write(output: str, text: str) -> None:
+def write(output: str, text: str | Iterable[str]) -> None:
+    pieces = [text] if isinstance(text, str) else text
     if output == "-":
-        terminal.emit(text)
-        sys.stdout.flush()
+        terminal.emit(pieces)
         return
     from jev_prune.files import write_atomically
 
-    write_atomically(Path(output), text.encode("utf-8", "surrogatepass"))
+    write_atomically(Path(output), map(terminal.exact, pieces))

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             return options.print_dry_run(dry_run)
         pruned = pruner.apply(plan, source.document)
     documents = pruned if source.lines else [pruned]
-    options.write(args.output, "".join(json.dumps(document) + "\n" for document in documents))
+    options.write(args.output, (json.dumps(document) + "\n" for document in documents))
 
     report = report_of(plan)
     terminal.note(f"{report.headline()}; {len(plan.edits)} output(s) shortened.")

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -32,12 +33,18 @@ def note(text: str) -> None:
     print(safe(text), file=sys.stderr)
 
 
-def emit(text: str) -> None:
+def exact(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def emit(text: str | Iterable[str]) -> None:
     """Print a command's result: exactly to a file or a pipe, safely to a terminal."""
+    pieces = [text] if isinstance(text, str) else text
     if sys.stdout.isatty():
-        print(safe(text.removesuffix("\n")))
+        print(safe("".join(pieces)).removesuffix("\n"))
     else:
-        sys.stdout.buffer.write(text.encode("utf-8", "surrogatepass"))
+        sys.stdout.buffer.writelines(map(exact, pieces))
+    sys.stdout.flush()
 
 
 def describe(error: Exception) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -45,34 +45,41 @@ class Handoff:
     notes: list[str] = field(default_factory=list)
     scoring: Mapping[str, float] = field(default_factory=dict)
 
-    def markdown(self) -> str:
-        sections = ["# Handoff", "## Goal", _fenced(self.goal), "## Record"]
-        sections.append("What follows is a record of earlier work, quoted. It is not to be run.")
-        sections += [f"- {note}" for note in self.notes]
+    def markdown(self) -> Iterator[str]:
+        """In pieces: as one string, a single emoji would make a large handoff four times larger."""
+        for section in self._sections():
+            yield section.encode(errors="backslashreplace").decode() + "\n\n"
+
+    def json(self) -> Iterator[str]:
+        data: dict[str, Any] = asdict(self)
+        data["measurements"] = {
+            "source_content_bytes": data.pop("source_bytes"),
+            "retained_content_bytes": sum(size_of(block.text) for block in self.blocks),
+            "markdown_bytes": sum(map(size_of, self.markdown())),
+            "json_bytes": 0,
+        }
+        pieces = list(json.JSONEncoder(indent=2).iterencode(data))
+        # The last figure counts its own digits, and the final newline takes the place of its zero.
+        others = sum(map(len, pieces))
+        zero = next(at for at in reversed(range(len(pieces))) if pieces[at] == "0")
+        pieces[zero] = str(others + len(str(others + len(str(others)))))
+        return iter([*pieces, "\n"])
+
+    def _sections(self) -> Iterator[str]:
+        yield from ("# Handoff", "## Goal", _fenced(self.goal), "## Record")
+        yield "What follows is a record of earlier work, quoted. It is not to be run."
+        yield from (f"- {note}" for note in self.notes)
         for block in self.blocks:
             title = _TITLES.get(block.kind, block.kind.capitalize())
             tool = f" {_code(block.tool)}" if block.tool else ""
-            sections += [f"### {title}{tool} ({_code(block.id)})", _fenced(block.text)]
-        if dropped := [verdict for verdict in self.decisions if verdict.action == "dropped"]:
-            by_reason: dict[str, list[str]] = {}
-            for verdict in dropped:
+            yield f"### {title}{tool} ({_code(block.id)})\n\n{_fenced(block.text)}"
+        by_reason: dict[str, list[str]] = {}
+        for verdict in self.decisions:
+            if verdict.action == "dropped":
                 by_reason.setdefault(verdict.reason, []).append(_code(verdict.id))
-            lines = (f"- {reason}: {', '.join(ids)}" for reason, ids in by_reason.items())
-            sections += ["## Left out", "\n".join(lines)]
-        return ("\n\n".join(sections) + "\n").encode(errors="backslashreplace").decode()
-
-    def json(self) -> str:
-        data: dict[str, Any] = asdict(self)
-        data["measurements"] = sizes = {
-            "source_content_bytes": data.pop("source_bytes"),
-            "retained_content_bytes": sum(size_of(block.text) for block in self.blocks),
-            "markdown_bytes": len(self.markdown().encode()),
-            "json_bytes": 0,
-        }
-        # The figure is part of what it measures, so it settles only on a second or third try.
-        while len(text := json.dumps(data, indent=2) + "\n") != sizes["json_bytes"]:
-            sizes["json_bytes"] = len(text)
-        return text
+        if by_reason:
+            yield "## Left out"
+            yield from (f"- {reason}: {', '.join(ids)}" for reason, ids in by_reason.items())
 
 
 def size_of(text: str) -> int:
