@@ -246,6 +246,18 @@ def test_pi_edits_apply_to_the_context_but_not_to_the_history(save):
     assert outline(transcripts.history(path)) == PI_SEEN
 
 
+def test_openclaw_rewrites_and_notices(save):
+    whole = PI[3]["message"] | {"timestamp": 5}
+    records = [
+        *PI[:3],
+        entry("3", "2", message=whole),
+        entry("4", "2", message=whole | {"content": [says("cut")]}),
+        entry("5", "4", message=pi_reply(says("notice"), 0, provider="openclaw")),
+    ]
+    assert outline(transcripts.read(save(records))) == "fix #100 x() x=cut"
+    assert outline(transcripts.history(save(records))) == "fix #100 x() x=one"
+
+
 def test_pi_compaction_in_new_and_old_files(save):
     new = [*PI, entry("7", "6", "compaction", summary="summary", firstKeptEntryId="6")]
     old = [PI[0], *({"type": "message", "message": PI[at]["message"]} for at in (1, 2, 3, 6))]

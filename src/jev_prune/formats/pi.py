@@ -17,8 +17,8 @@ def read(messages: list[Any]) -> list[Item]:
 
 def items(message: Part, index: int) -> Iterator[Item]:
     match message["role"]:
-        case _ if message.get("excludeFromContext"):
-            pass
+        case _ if message.get("excludeFromContext") or message.get("provider") == "openclaw":
+            pass  # Shown to the user only.
         case "assistant":
             yield from _reply(message, index)
         case "toolResult":

@@ -25,7 +25,7 @@ def sessions() -> Iterator[Found]:
 
 
 def stretches(records: Iterable[Any], path: Path | None, original: bool) -> Iterator[Stretch]:
-    session, entries = _branch(records)
+    session, entries = _branch(_unrewritten(records) if original else records)
     places = {entry["id"]: at for at, entry in enumerate(entries)}
     edited = 0 if original else _edit(entries, places)
     cuts = [at for at, entry in enumerate(entries) if entry["type"] in ("compaction", "reset")]
@@ -45,6 +45,16 @@ def stretches(records: Iterable[Any], path: Path | None, original: bool) -> Iter
             e.get("modelId") or e.get("message", {}).get("model") for e in entries[start + 1 : end]
         ]
         yield Stretch(carried, fresh, session, next(filter(None, reversed(switches)), ""))
+
+
+def _unrewritten(records: Iterable[Any]) -> Iterator[Any]:
+    """OpenClaw edits a result by copying its branch. The first version is the original."""
+    first: dict[tuple[str, int], Any] = {}
+    for entry in records:
+        match entry.get("message"):
+            case {"toolCallId": str(call), "timestamp": int(time)} as message:
+                entry["message"] = first.setdefault((call, time), message)
+        yield entry
 
 
 def _branch(records: Iterable[Any]) -> tuple[str, list[Any]]:
