@@ -1,0 +1,151 @@
+// One OpenCode session as the bridge sees it: its snapshot, and the edits that come back.
+
+import {
+  described,
+  dropped,
+  inContext,
+  isDropped,
+  newest,
+  shown,
+  trigger,
+  withExcerpt,
+} from "./history.js";
+import recall from "./recall.mjs";
+
+// OpenCode's own figures for the room it holds back.
+const MOST_OUTPUT = Number(process.env.OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX) || 32_000;
+const MOST_RESERVED = 20_000;
+
+/** The data of a call to OpenCode's client, which by itself never throws. */
+export async function fetched(pending) {
+  const { data, error, response } = await pending;
+  if (!error) return data;
+  throw new Error(`OpenCode answered ${response?.status}: ${error.data?.message ?? error.message}`);
+}
+
+export const infoOf = (client, id) => fetched(client.session.get({ path: { id } }));
+
+/** A fork has no link to its origin, but it copies the metadata in which the origin named itself. */
+export function identity({ id, metadata }) {
+  const origin = metadata?.jev_prune;
+  return { host: "opencode", session: id, parent: origin === id ? undefined : origin };
+}
+
+export class Session {
+  #host;
+  #messages;
+  #window;
+  #reserve;
+  #canRecall;
+
+  /** `host` has `client`, `config`, `providers()` and `agents()`. What is not given is fetched. */
+  static async open(host, id, { messages, info } = {}) {
+    const { client } = host;
+    const session = new Session();
+    session.#host = host;
+    session.info = info ?? (await infoOf(client, id));
+    messages ??= inContext(
+      await fetched(client.session.messages({ path: { id } })),
+      session.info.revert,
+    );
+    session.#messages = messages.map(({ info, parts }) => ({ info, parts: [...parts] }));
+    session.user = newest(messages, (info) => info.role === "user");
+    if (!session.user) throw new Error("the session has no messages yet");
+    await session.#measure();
+    return session;
+  }
+
+  async #measure() {
+    const { providerID, modelID } = this.user.model;
+    const provider = (await this.#host.providers()).find(({ id }) => id === providerID);
+    const { context = 0, input, output } = provider?.models[modelID]?.limit ?? {};
+    const reply = Math.min(output, MOST_OUTPUT) || MOST_OUTPUT;
+    const reserved = this.#host.config.compaction?.reserved ?? Math.min(MOST_RESERVED, reply);
+    this.#window = context && (input || context);
+    this.#reserve = input ? reserved : reply;
+
+    const agent = (await this.#host.agents()).find(({ name }) => name === this.user.agent);
+    const rules = [...(agent?.permission ?? []), ...(this.info.permission ?? [])];
+    const rule = rules.findLast(({ permission }) => new Bun.Glob(permission).match(recall.name));
+    const denied = rule?.action === "deny" && rule.pattern === "*";
+    this.#canRecall = !denied && this.user.tools?.[recall.name] !== false;
+  }
+
+  get trigger() {
+    return trigger(this.#messages, this.user.model, Math.max(0, this.#window - this.#reserve));
+  }
+
+  get justCompacted() {
+    return Boolean(newest(this.#messages, (info) => info.finish)?.summary);
+  }
+
+  snapshot() {
+    const pins = {};
+    for (const part of this.#messages.flatMap(({ parts }) => parts)) {
+      if (part.type !== "tool") continue;
+      if (!this.#canRecall) pins[part.callID] = "this agent may not use the recall tool";
+      else if (part.metadata?.providerExecuted) pins[part.callID] = "the provider ran this tool";
+      else if (part.state.metadata?.interrupted) pins[part.callID] = "it was interrupted";
+    }
+    const messages = this.#messages.map(({ info, parts }) => ({
+      // A user message's `summary` holds the diffs of its turn.
+      info: { ...info, summary: info.summary === true },
+      parts: parts.map((part) => described(this.#shown(part))),
+    }));
+    const budget = { model: this.user.model.modelID, window: this.#window, reserve: this.#reserve };
+    return { ...identity(this.info), format: "opencode", messages, pins, ...budget };
+  }
+
+  /** The parts of the message at `index`, as the model is to see them. */
+  parts(index) {
+    return this.#messages[index].parts.filter((p) => !isDropped(p)).map((p) => this.#shown(p));
+  }
+
+  #shown(part) {
+    return this.#canRecall ? shown(part) : part;
+  }
+
+  /** Parts are saved one by one. If that is cut short, the bridge's next reply holds the rest. */
+  async apply({ edits, drop_thinking }, onUnsaved) {
+    const now = Date.now();
+    const changes = drop_thinking.map((at) => [at, dropped]);
+    for (const { at, text } of edits) {
+      const { output, error } = this.#messages[at[0]].parts[at[1]].state;
+      changes.push([at, (part) => withExcerpt(part, text === (output ?? error) ? null : text, now)]);
+    }
+    for (const [[message, place], change] of changes) {
+      const { parts } = this.#messages[message];
+      parts[place] = change(parts[place]);
+    }
+    try {
+      if (changes.length) await this.sign();
+      for (const [[message, place], change] of changes) {
+        await this.#save(this.#messages[message].parts[place], change);
+      }
+    } catch (error) {
+      await onUnsaved(error);
+    }
+  }
+
+  /** Let forks know where they came from. */
+  async sign() {
+    const { client } = this.#host;
+    const { id, metadata } = await infoOf(client, this.info.id);
+    if (metadata?.jev_prune === id) return;
+    const body = { metadata: { ...metadata, jev_prune: id } };
+    await fetched(client.session.update({ path: { id }, body }));
+  }
+
+  /** Starts from the stored part: what other plugins changed for one request must not be saved. */
+  async #save({ id, messageID, sessionID }, change) {
+    const { client } = this.#host;
+    const { parts } = await fetched(client.session.message({ path: { id: sessionID, messageID } }));
+    const stored = parts.find((part) => part.id === id);
+    if (!stored) return;
+    // The route is public, but the client that plugins get reaches it only through this field.
+    if (!client._client?.patch) throw new Error("its client has no `_client.patch`");
+    const url = `/session/${sessionID}/message/${messageID}/part/${id}`;
+    const headers = { "content-type": "application/json" };
+    await fetched(client._client.patch({ url, headers, body: change(stored) }));
+  }
+}

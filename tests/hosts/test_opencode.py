@@ -1,0 +1,354 @@
+"""What is particular to OpenCode, on the real program."""
+
+import json
+import struct
+import zlib
+
+import pytest
+
+from tests.hosts.drivers.opencode import OpenCode
+from tests.hosts.provider import DONE, SUMMARY
+from tests.hosts.sandbox import until
+from tests.hosts.task import PROMPT, markers, needle
+from tests.hosts.test_scenarios import (
+    GO_ON,
+    assert_pruned,
+    assert_recalls,
+    reach_question,
+    standing,
+)
+from tests.hosts.tmux import Terminal, assert_snapshot
+
+STUB = "[Old tool result content cleared]"
+
+
+class Claude(OpenCode):
+    package = "@ai-sdk/anthropic"
+    thinking = True
+
+
+@pytest.fixture
+def driver():
+    return OpenCode
+
+
+def wrap(host, before="", after=""):
+    """Load the plugin with JavaScript run `before` it, on `input`, and `after` it, on `hooks`."""
+    loader = host.config / "plugins/jev-prune.js"
+    original = loader.read_text()
+    loader.write_text(f"""import plugin from "../jev-prune/server.js";
+        export default {{ id: "wrapped", async server(input) {{
+            {before}; const hooks = await plugin.server(input); {after}; return hooks }} }};""")
+    return lambda: loader.write_text(original)
+
+
+def stored(session):
+    """The state of each tool part in OpenCode's own store, by call id."""
+    parts = [part for message in session.messages() for part in message["parts"]]
+    return {part["callID"]: part["state"] for part in parts if part["type"] == "tool"}
+
+
+def cleared(session):
+    return {call for call, state in stored(session).items() if state["time"].get("compacted")}
+
+
+def black_png(side):
+    header = b"IHDR" + struct.pack(">IIBxxxx", side, side, 8)
+    chunks = header, b"IDAT" + zlib.compress(bytes(side * (side + 1))), b"IEND"
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def images(request):
+    return sum(part.kind == "image" for part in request.parts)
+
+
+def small_reads(task):
+    return [task.reply(*(task.read(8000) for _ in range(6)))]
+
+
+def test_the_terminal(host, task, provider):
+    provider.script(task.fill())
+    terminal = Terminal(host.sandbox, "opencode", columns=130)
+    terminal.wait_for("Ask anything")
+    terminal.submit(PROMPT)
+    terminal.wait_for("Always prune")
+    sent = len(provider.tasks)
+    terminal.press("Escape")
+    terminal.wait_for("nothing was sent")
+    assert len(provider.tasks) == sent
+
+    terminal.submit(GO_ON)
+    screen = terminal.wait_for("Always prune")
+    assert_snapshot("opencode", _dialog(screen), "Context is full", "Always prune")
+    terminal.press("Enter")
+    terminal.wait_for(DONE)
+    assert_pruned(provider)
+
+    terminal.submit("/prune undo")
+    terminal.wait_for("jev-prune: restored")
+    assert len(provider.tasks) == sent + 1
+
+    terminal.submit("Once more.")
+    terminal.wait_for("Always prune")
+    terminal.press("Down", "Enter")
+    until(lambda: SUMMARY in provider.tasks[-1].text(), terminal.screen)
+    assert len(provider.tasks) == sent + 2, "the full request went out before the summary"
+    assert "/prune" not in provider.summaries[0].text()
+
+
+def _dialog(screen):
+    """Without the session that shows on either side of it."""
+    lines = screen.splitlines()
+    title = next(line for line in lines if "Context is full" in line)
+    left, right = title.index("Context is full"), title.index("esc") + 3
+    return "\n".join(line[left:right] for line in lines)
+
+
+def test_a_plugin_that_does_not_load_leaves_compaction_on(host, task, provider):
+    (host.config / "jev-prune/server.js").write_text("export default {")
+    provider.script(task.fill())
+    host.open().turn(PROMPT)
+    assert SUMMARY in provider.tasks[-1].text()
+
+    assert "server.js" in host.sandbox.cli("doctor", "opencode", check=False).stdout
+    host.install()
+    (host.config / "plugins/jev-prune.js").unlink()
+    assert "does not load" in host.sandbox.cli("doctor", "opencode", check=False).stdout
+
+
+def test_the_experimental_hook_is_gone(host, task, provider):
+    wrap(host, after='delete hooks["experimental.chat.messages.transform"]')
+    provider.script(task.read_to(host.limit))
+    session = host.open()
+    session.turn(PROMPT)
+    assert session.notices().count("Use /compact") == 1
+    assert not provider.summaries
+    session.command("/compact")
+    assert provider.summaries
+
+
+def test_the_private_client_is_gone(host, task, provider):
+    public = "const { session, tui, config, app } = input.client"
+    wrap(host, before=f"{public}; input = {{ client: {{ session, tui, config, app }} }}")
+    provider.script(task.fill())
+    session = host.open()
+    assert session.turn(PROMPT, "Prune") == 1
+    pruned = provider.tasks[-1]
+    assert "did not store" in session.notices()
+    assert not cleared(session)
+
+    session.id = session.post("fork")["id"]
+    session.turn(GO_ON)
+    assert provider.tasks[-1].outputs == pruned.outputs
+    assert_pruned(provider)
+
+
+def test_a_half_saved_prune_is_finished_on_restart(host, task, provider):
+    unwrap = wrap(
+        host,
+        before="""const raw = input.client._client, patch = raw.patch;
+            raw.patch = async (call) => {
+                const reply = await patch(call);
+                if (call.url.includes("/part/")) process.kill(process.pid, "SIGKILL");
+                return reply }""",
+    )
+    provider.script(*small_reads(task))
+    session = host.open()
+    session.turn(PROMPT)
+    whole = provider.tasks[-1].outputs
+    with pytest.raises(ConnectionError):
+        session.command("/prune")
+    unwrap()
+
+    session = host.open(resume=session.id)
+    assert len(cleared(session)) == 1
+    session.turn(GO_ON)
+    pruned = set(markers(provider.tasks[-1]))
+    assert len(pruned) > 1
+    assert cleared(session) == pruned
+    assert {call: state["output"] for call, state in stored(session).items()} == whole
+    session.close()
+
+    # With no plugin there is no recall tool, and so there must be no marker.
+    host.open(resume=session.id, options=["--pure"]).turn(GO_ON)
+    assert provider.tasks[-1].outputs == whole | dict.fromkeys(pruned, STUB)
+
+
+def test_after_a_compaction(host, task, provider):
+    """The kept tail, with its counts of a full context, then stands after the summary."""
+    provider.script(task.read_to(host.limit - 15_000), *[task.read(9000) for _ in range(6)])
+    session = host.open()
+    assert session.turn(PROMPT, "Compact") == 1
+    assert len(provider.summaries) == 1
+    before = provider.requests[provider.requests.index(provider.summaries[0]) - 1]
+    tail = set(before.outputs) & set(provider.tasks[-1].outputs)
+    assert tail
+
+    session.command("/prune")
+    session.turn(GO_ON)
+    assert set(markers(provider.tasks[-1])) & tail
+    assert cleared(session) == set(markers(provider.tasks[-1]))
+
+    # Search follows a fork, but not into another session of the same server.
+    for new, found in ((session.post("fork"), True), (session.request("POST", "/session"), False)):
+        session.id, search = new["id"], host.recall({"search": needle(1)})
+        provider.script(search)
+        session.turn("Who signed the first batch?")
+        assert (f"signed by {needle(1)}" in provider.tasks[-1].outputs[search.id]) == found
+    assert len(provider.summaries) == 1
+
+
+def test_no_marker_goes_to_an_agent_that_cannot_recall(host, task, provider):
+    host.set(agent={"narrow": {"mode": "primary", "permission": {"*": "deny", "read": "allow"}}})
+    errand = "Errand: look around."
+    provider.script(*small_reads(task), host.delegate(errand, "explore"))
+    provider.script(when=errand)
+    session = host.open()
+    session.turn(PROMPT)
+    [explorer] = [request for request in provider.tasks if errand in request.text("user")]
+    assert "recall" in explorer.tools
+    [recall] = [t["function"] for t in explorer.body["tools"] if t["function"]["name"] == "recall"]
+    assert not recall["parameters"].get("required")
+    session.command("/prune")
+
+    session.agent = "narrow"
+    provider.script(task.fill())
+    session.send(GO_ON)
+    assert session.wait() == ["Compact", "Pause"]
+    assert "recall" not in provider.tasks[-1].tools
+    assert STUB in provider.tasks[-1].outputs.values()
+    assert not any(map(markers, provider.requests))
+
+
+@pytest.mark.parametrize("driver", [Claude])
+def test_thinking_and_images(host, task, provider):
+    picture = host.sandbox.project / "picture.png"
+    picture.write_bytes(black_png(900))
+    look = host.read(picture)
+    session, choices = reach_question(host, task, task.reply(look))
+    assert provider.tasks[-1].text("thinking")
+    assert images(provider.tasks[-1]) == 1
+    session.choose(choices, "Prune")
+    session.finish()
+    assert "thinking blocks" in session.notices()
+    assert_pruned(provider)
+    assert images(provider.tasks[-1]) == 0
+
+    session.id = session.post("fork")["id"]
+    provider.script(task.reply(host.recall({"id": markers(provider.tasks[-1])[look.id]})))
+    session.turn(GO_ON)
+    assert provider.tasks[-1].text("thinking")
+    assert images(provider.tasks[-1]) == 1
+    assert_recalls(host, task, session)
+    assert not provider.refused
+
+
+def test_a_question_that_nobody_answers(host, task, provider):
+    session, _ = reach_question(host, task)
+    sent = len(provider.tasks)
+    session.post("abort")
+    session.finish()
+    until(lambda: '\\"close\\"' in json.dumps(session.events[:]), "the dialog to be closed")
+
+    session.send(GO_ON)
+    assert session.wait()
+    session.terminal = False
+    session.finish()
+    assert "paused" in session.notices()
+    assert len(provider.tasks) == sent
+    assert not host.sandbox.happened("scorer")
+
+    # From then on there is nobody to ask.
+    session.turn(GO_ON)
+    assert_pruned(provider)
+
+
+def test_an_overflow_ends_a_headless_run_and_the_next_prunes(host, task, provider):
+    provider.window = int(host.limit * 0.8)
+    provider.script(task.fill())
+    result = host.headless(PROMPT)
+    assert result.returncode == 1
+    assert "--continue" in result.stderr
+    assert DONE in host.headless(GO_ON, "--continue").stdout
+    assert len(provider.refused) == 1
+    assert_pruned(provider)
+
+
+def talk_past_the_window(host, task):
+    """A reply that no prune can cut, and after which only a summary request is accepted."""
+    provider = host.provider
+
+    def classify(request):
+        kind = host.classify(request)
+        provider.window = host.large_window if kind == "summary" else host.limit
+        return kind
+
+    provider.classify = classify
+    return task.reply(task.read(100), text="word " * int(host.limit * host.bytes_per_token / 5))
+
+
+@standing("prune-then-compact")
+def test_the_request_before_a_headless_compaction_is_refused(host, task, provider):
+    provider.script(talk_past_the_window(host, task))
+    assert DONE in host.headless(PROMPT).stdout
+    assert provider.refused
+    assert len(provider.summaries) == 1
+
+
+@standing("prune-then-compact")
+def test_a_subagent_that_overflows_can_be_resumed(host, task, provider):
+    errand = "Errand: read all the logs."
+    provider.script(talk_past_the_window(host, task), when=errand)
+    provider.script(call := host.delegate(errand))
+    session = host.open()
+    session.turn(PROMPT)
+    [child] = session.request("GET", f"/session/{session.id}/children")
+    assert child["id"] in stored(session)[call.id]["error"]
+    until(lambda: provider.summaries and not session.request("GET", "/session/status"))
+
+    again = host.delegate(GO_ON)
+    again.arguments["task_id"] = child["id"]
+    provider.script(again)
+    session.turn(GO_ON)
+    assert DONE in provider.tasks[-1].outputs[again.id]
+    assert len(provider.summaries) == len(provider.refused) == 1
+
+
+@standing("prune")
+def test_early_prune_and_a_command_of_the_users_own(host, task, provider):
+    host.set(command={"prune": {"template": "Trim the roses."}})
+    provider.script(task.fill())
+    session = host.open(model=host.large_model)
+    session.turn(PROMPT)
+    assert_pruned(provider)
+    assert "early" in host.sandbox.cli("log").stdout
+
+    session.command("/jev-prune nonsense")
+    assert "Usage" in session.notices()
+    session.command("/jev-prune undo")
+    session.command("/prune")
+    assert "Trim the roses." in provider.tasks[-1].text("user")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['\ufeff{\r\n  // Mine.\r\n  "plugin": ["other", ["more", {}],],\r\n}', '{"plugin": []}'],
+    ids=["as saved on Windows", "an empty list"],
+)
+def test_the_users_terminal_settings_are_kept(bare_host, text):
+    file = bare_host.config / "tui.jsonc"
+    file.write_bytes(text.encode())
+    bare_host.install()
+    assert "jev-prune/tui.js" in file.read_text()
+    bare_host.sandbox.cli("uninstall", "opencode", "--yes")
+    assert file.read_bytes() == text.encode()
+
+
+def test_damaged_settings_are_refused(bare_host):
+    bare_host.sandbox.write(bare_host.config / "tui.jsonc", '{"plugin": [')
+    before = bare_host.settings()
+    result = bare_host.sandbox.cli("install", "opencode", "--yes", check=False)
+    assert result.returncode == 1
+    assert "tui.jsonc cannot be read" in result.stdout + result.stderr
+    assert bare_host.settings() == before
