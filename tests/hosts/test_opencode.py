@@ -177,9 +177,11 @@ def test_a_half_saved_prune_is_finished_on_restart(host, task, provider):
 
 def test_after_a_compaction(host, task, provider):
     """The kept tail, with its counts of a full context, then stands after the summary."""
-    provider.script(task.read_to(host.limit - 15_000), *[task.read(9000) for _ in range(6)])
-    session = host.open()
-    assert session.turn(PROMPT, "Compact") == 1
+    provider.script(task.read_to(host.limit), *[task.read(9000) for _ in range(3)])
+    session = host.open(model=host.large_model)
+    session.turn(PROMPT)
+    session.switch_model(host.model)
+    assert session.turn(GO_ON, "Compact") == 1
     assert len(provider.summaries) == 1
     before = provider.requests[provider.requests.index(provider.summaries[0]) - 1]
     tail = set(before.outputs) & set(provider.tasks[-1].outputs)
