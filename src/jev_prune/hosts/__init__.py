@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from jev_prune import settings
+from jev_prune import recalling, settings
 from jev_prune.errors import PruneError
 
 NAMES = ("codex", "claude-code", "pi", "opencode", "hermes", "openclaw")
@@ -140,7 +140,9 @@ def launch(module: str = "jev_prune.live.bridge") -> dict[str, Any]:
 def javascript(under: str = ".") -> dict[str, str]:
     """The files that every JavaScript shim imports, for `Installer.stage`."""
     files = {name: (HERE / name).read_text("utf-8") for name in ("bridge.mjs", "step.mjs")}
-    files["launch.mjs"] = f"export default {json.dumps(launch(), indent=2)};\n"
+    # With the tool's definition on disk, a host starts without waiting for Python.
+    for name, value in {"launch.mjs": launch(), "recall.mjs": recalling.definition()}.items():
+        files[name] = f"export default {json.dumps(value, indent=2)};\n"
     return {f"{under}/{name}": text for name, text in files.items()}
 
 

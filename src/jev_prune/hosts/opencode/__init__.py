@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from jev_prune import hosts, recalling
+from jev_prune import hosts
 from jev_prune.files import write_atomically
 from jev_prune.hosts import HostError, Installer, User
 from jev_prune.hosts.openclaw import json5text
@@ -48,7 +48,7 @@ class OpenCode(Installer):
         if self._loader.exists() and not _is_ours(self._loader):
             raise HostError(f"{self._loader} is another plugin: move it away first")
         text, listed = self._read_tui()
-        files = _generated()
+        files = hosts.javascript()
         if (self.folder / _HAD_LIST).exists() or (listed is not None and ENTRY not in listed):
             files[_HAD_LIST] = ""
         self.stage(SOURCE, files)
@@ -82,7 +82,7 @@ class OpenCode(Installer):
         )
 
     def check(self) -> str:
-        self.check_staged(SOURCE, _generated())
+        self.check_staged(SOURCE, hosts.javascript())
         if ENTRY not in (self._read_tui()[1] or []):
             raise HostError(f"{self._tui} lacks the dialog: run `jev-prune install opencode` again")
         # The command is in the settings only if the plugin has put it there.
@@ -112,11 +112,6 @@ class OpenCode(Installer):
 
 def _is_ours(path: Path) -> bool:
     return path.is_file() and path.read_bytes().startswith(_SIGNATURE.encode())
-
-
-def _generated() -> dict[str, str]:
-    tool = f"export default {json.dumps(recalling.definition(), indent=2)};\n"
-    return {**hosts.javascript(), "recall.mjs": tool}
 
 
 INSTALLER = OpenCode()

@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-from jev_prune import hosts, recalling
+from jev_prune import hosts
 from jev_prune.hosts import HostError, Installer, User
 
 SOURCE = Path(__file__).with_name("extension")
@@ -27,7 +27,7 @@ class Pi(Installer):
     def install(self, user: User) -> None:
         if self.folder.exists() and not self.installed():
             raise HostError(f"{self.folder} holds another extension: move it away first")
-        self.stage(SOURCE, _generated())
+        self.stage(SOURCE, hosts.javascript())
         user.say(f"Wrote the extension to {self.folder}. It adds /prune and a recall tool.")
 
     def uninstall(self, user: User) -> None:
@@ -37,7 +37,7 @@ class Pi(Installer):
         user.say(f"Removed {self.folder}. Pruned sessions still open, and stay pruned.")
 
     def check(self) -> str:
-        self.check_staged(SOURCE, _generated())
+        self.check_staged(SOURCE, hosts.javascript())
         asked = json.dumps({"type": "get_commands"})
         printed = self.run("--mode", "rpc", "--no-session", "--offline", stdin=f"{asked}\n")
         commands = [
@@ -49,12 +49,6 @@ class Pi(Installer):
         if not any(Path(c["sourceInfo"]["path"]).parent.name == "jev-prune" for c in commands):
             raise HostError(f"Pi does not load {self.folder}: enable it in `pi config`")
         return "loads the extension and offers /prune"
-
-
-def _generated() -> dict[str, str]:
-    # With the definition on disk, Pi starts without waiting for Python.
-    tool = f"export default {json.dumps(recalling.definition(), indent=2)};\n"
-    return {**hosts.javascript(), "recall.mjs": tool}
 
 
 INSTALLER = Pi()
