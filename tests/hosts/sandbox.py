@@ -53,6 +53,7 @@ class Sandbox:
             "TERM": "xterm-256color",
             "SHELL": "/bin/bash",
             "DO_NOT_TRACK": "1",
+            "GIT_ALLOW_PROTOCOL": "file",  # Git over SSH would go round the proxy.
             "NODE_USE_ENV_PROXY": "1",
             "NODE_NO_WARNINGS": "1",
             "NODE_COMPILE_CACHE": str(CACHE / "compiled"),
