@@ -168,6 +168,22 @@ def test_the_budget_starts_from_usage_and_follows_a_prune_until_usage_is_fresh()
     assert 61_000 < shim(usage={"input": 61_000})["tokens"] < 64_000
 
 
+def test_the_same_count_later_on_is_a_new_count():
+    shim = Shim(conversation(reads(10), closing=None), window=100_000, usage={"input": 70_000})
+    assert shim("prune")["tokens"] < 70_000
+    shim.messages = conversation(reads(10, first=10), closing=None)
+    assert shim()["tokens"] > 70_000
+
+
+def test_an_early_prune_that_fails_is_not_tried_at_every_step(monkeypatch):
+    monkeypatch.setenv("JEV_PRUNE_WHEN_FULL", "prune")
+    monkeypatch.setenv("JEV_PRUNE_SCORER", "jev")
+    shim = Shim(conversation(reads(120)), window=200_000)
+    first, second = shim(), shim()
+    assert first["action"] == second["action"] == "continue"
+    assert "TYPESAFE_API_KEY" in first["notice"] and not second["notice"]
+
+
 def test_repeated_overflow_ends_in_a_pause_not_a_loop():
     shim = Shim(full(), window=1_000_000)
     actions = [shim(trigger="overflow")["action"] for _ in range(8)]

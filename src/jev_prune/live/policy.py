@@ -103,7 +103,8 @@ def _with_room(session: Session) -> Reply:
         return _reply(session, "continue")
     session.trigger, session.start = "early", start
     gate = Gate(session)
-    gate.manual_prune()
+    if gate.manual_prune() is Outcome.FAILED:
+        session.pass_over()
     return _reply(session, "continue", f"jev-prune: {gate.error}." if _failed(gate) else "")
 
 

@@ -46,6 +46,9 @@ class Anchor:
     def of(cls, state: State) -> Self:
         return cls(**json.loads(state.anchor or "{}"))
 
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
 
 class Session:
     """Use it in a `with` block, which serialises this process's access to the conversation.
@@ -152,6 +155,13 @@ class Session:
                     return position + 1
         return 0
 
+    def pass_over(self) -> None:
+        """Count what is here as considered, so that a vain early prune is not tried at each step."""
+        items = self.projected.conversation.items
+        anchor = replace(self._anchor, last_call=_last_call(items[: seen_until(items)]))
+        with self._store.db.transaction():
+            self._store.swap(self.name, self._state, replace(self._state, anchor=anchor.to_json()))
+
     def undo(self) -> bool:
         """Take back the last prune that is still in force."""
         undoable = self._store.last_undoable(self.name)
@@ -171,11 +181,10 @@ class Session:
         items = plan.survey.conversation.items
         counted = _last_usage(items) or 0
         freed = int((sum(plan.survey.now[:counted]) - sum(plan.sizes[:counted])) * self._scale)
-        seen = [item for item in items[: seen_until(items)] if isinstance(item, Output)]
-        last_call = call_key(seen[-1]) if seen else ""
+        last_call = _last_call(items[: seen_until(items)])
         anchor = Anchor(self._usage_key(), self.freed_since_usage + freed, last_call)
         projection = self._projection.after(plan).to_json()
-        state = State(self._state.revision + 1, json.dumps(asdict(anchor)), projection)
+        state = State(self._state.revision + 1, anchor.to_json(), projection)
         before = self.tokens
         after = before - int((plan.tokens_before - plan.tokens_after) * self._scale)
         event = self._pruner.event(plan, self.trigger, before, after)
@@ -251,8 +260,12 @@ class Session:
         return max(0.1, min(self._estimate.scale, theirs / max(ours, 1)))
 
     def _usage_key(self) -> str:
-        usage = None if self._usage is None else self.projected.conversation.items[self._usage]
-        return f"{usage.input}+{usage.output}" if isinstance(usage, Usage) else ""
+        """The same figures can recur after a compaction, so the key says where they stand too."""
+        items = self.projected.conversation.items
+        usage = None if self._usage is None else items[self._usage]
+        if not isinstance(usage, Usage):
+            return ""
+        return f"{usage.input}+{usage.output}@{_last_call(items[: self._usage])}"
 
     def _target(self) -> int:
         """Timing works in our own estimates, without what the provider counts and we cannot see."""
@@ -269,6 +282,10 @@ class Session:
 
     def _plan_with(self, cuts: Mapping[int, Cut]) -> Plan:
         return Plan(self._survey, 0, cuts, Scores({}))
+
+
+def _last_call(items: list[Item]) -> str:
+    return next((call_key(item) for item in reversed(items) if isinstance(item, Output)), "")
 
 
 def _last_usage(items: list[Item]) -> int | None:
