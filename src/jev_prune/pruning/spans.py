@@ -4,8 +4,8 @@ import re
 
 from jev_prune.conversation import Range
 
-SHORTEST = 240
-LONGEST = 800
+SHORTEST = 160
+LONGEST = 560
 FEWEST_LINES = 3
 LONGEST_LINE = 3000
 

@@ -1,23 +1,56 @@
-"""The default scorer: it predicts what is needed again from the conversation alone."""
+"""The default scorer: it predicts what is needed again from the conversation alone.
 
-from collections.abc import Sequence
+`features` describes each span, `forest` says how likely its names and lines are to be copied, and
+`coverage` ranks spans by what each adds to the better ones. `docs/selection.md` has the reasoning.
+"""
+
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jev_prune.conversation import Conversation
-from jev_prune.pruning.spans import split
 from jev_prune.scorers import Exchange, Rating, Scores, Span
+from jev_prune.scorers.local import coverage, failures, forest
+from jev_prune.scorers.local.features import Table
+
+_REPEATED = 0.8
 
 
 class LocalScorer:
     name = "local"
 
-    def __init__(self, weights: Path | None = None) -> None:
-        self._weights = weights
+    def __init__(self, weights: Path | forest.Weights | None = None) -> None:
+        """`weights` is a file from `jev-prune train`, in place of those in the package."""
+        self._weights = forest.load(weights) if isinstance(weights, Path) else weights
 
     def score(self, conversation: Conversation, exchanges: Sequence[Exchange], room: int) -> Scores:
+        if all(exchange.pin for exchange in exchanges):
+            return Scores({})
+        table = Table(conversation, exchanges)
+        weights = self._weights or forest.shipped()
+        rates = weights.rates(*table.features(), list(map(len, table.rows)))
+        values = coverage.values(table, *rates, failures.rows_to_keep(table, room), room)
+        spans = [Span(*span, value) for span, value in zip(table.ranges, values, strict=True)]
         ratings = {}
-        for age, exchange in enumerate(reversed(exchanges), 1):
-            if not exchange.pin:
-                spans = [Span(a, b, (b - a) / age) for a, b in split(exchange.output.text)]
-                ratings[exchange.position] = Rating(spans, "not used lately")
+        for number, reason in _reasons(table):
+            rows = table.rows[number]
+            ratings[exchanges[number].position] = Rating(spans[rows.start : rows.stop], reason)
         return Scores(ratings)
+
+
+def _reasons(table: Table) -> Iterator[tuple[int, str]]:
+    """For each unpinned output, the plainest thing that is known against it."""
+    newer: set[bytes] = set()
+    for number in reversed(range(len(table.exchanges))):
+        exchange, rows = table.exchanges[number], table.rows[number]
+        lines = set[bytes]().union(*table.lines[rows.start : rows.stop])
+        if exchange.pin:
+            pass
+        elif table.history.edited_since(number):
+            yield number, "outdated by a later edit"
+        elif table.history.run_again(number):
+            yield number, "the command was run again later"
+        elif len(lines & newer) > _REPEATED * len(lines):
+            yield number, "mostly repeated later"
+        else:
+            yield number, "less likely to be needed than what stays"
+        newer |= lines

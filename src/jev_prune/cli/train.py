@@ -1,0 +1,63 @@
+"""`jev-prune train`."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from jev_prune.cli import options, terminal
+from jev_prune.conversation import Conversation
+from jev_prune.errors import InputError, PruneError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="FOLDER", nargs="+", help="session files or folders")
+    parser.add_argument(
+        "-o", "--output", metavar="WEIGHTS", required=True, help="the file to write"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    require_libraries()
+    from jev_prune import transcripts
+    from jev_prune.training.examples import examples_of
+    from jev_prune.training.fit import fit
+
+    paths = transcripts.find(args.paths)
+    for path in paths:
+        options.refuse_overwriting(str(path), args.output)
+    if Path(args.output).is_dir() or not Path(args.output).parent.is_dir():
+        raise InputError(f"cannot write {args.output}: give a file in a folder that exists")
+    read = stretches(paths, args.paths, "Reading")
+    cuts = [cut for _, stretch in read for cut in examples_of(stretch)]
+    options.write(args.output, fit(cuts).dumps())
+    terminal.note(
+        f"Trained on {len(cuts):,} cuts of {len(paths):,} session(s). To use the weights, give"
+        " their path as the `weights` setting."
+    )
+    return 0
+
+
+def require_libraries() -> None:
+    if not (find_spec("numpy") and find_spec("lightgbm")):
+        raise PruneError("training needs LightGBM and NumPy: install jev-prune's `train` extra")
+
+
+def stretches(
+    paths: Sequence[Path], named: Sequence[str], doing: str
+) -> Iterator[tuple[Path, Conversation]]:
+    """Each context between compactions. Only a session that the user named must be sound."""
+    from rich.progress import track
+
+    from jev_prune import transcripts
+
+    console = terminal.console(stderr=True)
+    quiet = not console.is_terminal
+    for path in track(paths, doing, console=console, transient=True, disable=quiet):
+        try:
+            for stretch in transcripts.stretches("-" if str(path) == "-" else path):
+                yield path, stretch
+        except InputError as error:
+            if path in map(Path, named):
+                raise
+            terminal.note(f"jev-prune: skipped: {terminal.describe(error)}")
