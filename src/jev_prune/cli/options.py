@@ -36,7 +36,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     budget.add_argument(
         "--keep",
         metavar="FRACTION",
-        type=_fraction,
+        type=fraction,
         help="the share of the whole conversation to keep (default: a quarter of the tool output)",
     )
     budget.add_argument("--target-tokens", metavar="N", type=count, help="the size to come down to")
@@ -72,7 +72,7 @@ def count(text: str) -> int:
     return int(found[1].replace(",", "")) * {"": 1, "k": 1_000, "m": 1_000_000}[found[2]]
 
 
-def _fraction(text: str) -> float:
+def fraction(text: str) -> float:
     try:
         return settings.fraction(text)
     except ValueError as expected:
