@@ -9,11 +9,12 @@ on the answer, and takes no answer for Pause.
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from jev_prune import budget, formats, settings
-from jev_prune.conversation import Conversation, Thinking
+from jev_prune.conversation import Conversation, Thinking, Usage
+from jev_prune.errors import InputError
 from jev_prune.gateway.clients import NO_RECALL, PARTIAL
 from jev_prune.gateway.engine import (
     Answer,
@@ -50,6 +51,7 @@ class _Asked:
     question: Question
     episode: str | None
     turn: str
+    shown: bool = False
     answer: str | None = None
     nobody: bool = False
 
@@ -61,11 +63,14 @@ class _Thread:
     last: Watcher | None = None
     settings: Settings | None = None
     """From the hook, which sees this Codex's environment."""
-    hooked: str = ""
+    hooked: str | None = None
     """The last turn in which the hooks ran."""
-    delegated: bool = False
+    waited: str | None = None
+    """The last turn in which a request was bounced for lack of the recall tool."""
+    unattended: bool = False
+    """A sub-agent or `codex exec`, which cancels questions as a user would."""
     asked: _Asked | None = None
-    consent: str = ""
+    consent: str | None = None
     """The turn in which Codex may compact."""
     just_compacted: bool = False
     unseen: dict[str, Any] = field(default_factory=dict)
@@ -89,36 +94,49 @@ class Codex:
         if role not in (None, "collab_spawn") or about.get("thread_source") == "thread_title":
             return Forward()  # Codex's own errands: approval reviews, memories, titles.
         thread = self._threads[name]
-        thread.delegated = role is not None
+        thread.unattended = role is not None or "codex_exec" in call.headers.get("User-Agent", "")
         if about.get("request_kind") == "compaction":
             return self._compaction(call, name, thread, about)
         try:
-            return self._request(call, name, thread, about)
+            conversation = formats.read(call.body, call.format)
+        except InputError as error:
+            return self._unpruned(thread, f"jev-prune: this thread is not pruned: {error}.")
+        try:
+            return self._request(call, conversation, thread, about)
         except Exception as error:
             failure = f"jev-prune failed: {cause_of(error)}. Run `jev-prune doctor`."
-            size = budget.predict(formats.read(call.body, call.format)).tokens
+            whole = [item for item in conversation.items if not isinstance(item, Usage)]
+            size = budget.predict(replace(conversation, items=whole)).tokens
             if size >= thread.rollout.limit(self._engine.window):
                 return _pause(f"{failure} The context is full, so the task is paused.")
             return self._unpruned(thread, failure)
 
-    def _request(self, call: Call, name: str, thread: _Thread, about: dict[str, Any]) -> Verdict:
+    def _request(
+        self, call: Call, conversation: Conversation, thread: _Thread, about: dict[str, Any]
+    ) -> Verdict:
         turn = about.get("turn_id", "")
-        via = self._way_to_recall(call, thread, about)
+        via = VIA_TOOL if call.has_recall_tool() else None
+        sampling = about.get("request_kind") == "turn" and call.generates
+        if via is None and sampling and thread.hooked == turn != thread.waited:
+            # The hooks' server is up, but was still starting when Codex listed its tools.
+            thread.waited = turn
+            return _stream(_bounce())
+        if via is None and self._engine.shell_recall and about.get("sandbox") == "none":
+            via = VIA_SHELL  # A sandboxed shell could not open the archive.
         if call.is_partial() or via is None:
             why = PARTIAL if via else NO_RECALL
             return self._unpruned(thread, f"jev-prune: this thread is not pruned: {why}.")
-        conversation = formats.read(call.body, call.format)
-        session = self._session(name, thread, conversation, about, via)
-        if about.get("request_kind") != "turn" or not call.generates:
+        session = self._session(call.headers["Thread-Id"], thread, conversation, about, via)
+        if not sampling:
             return Forward(call.edited(policy.project(session)))
         if thread.consent == turn and not thread.just_compacted:
-            thread.consent = ""
+            thread.consent = None
             return _pause("jev-prune: Codex did not start its compactor. Run /compact.")
 
         asked, thread.asked = thread.asked, None
         asked = asked if asked and asked.turn == turn else None
         trigger = "overflow" if thread.last and thread.last.overflowed else None
-        can_ask = thread.hooked == turn and not thread.delegated and not (asked and asked.nobody)
+        can_ask = thread.hooked == turn and not thread.unattended and not (asked and asked.nobody)
         if asked and not asked.nobody:
             reply = policy.step(session, trigger, can_ask, asked.episode, asked.answer)
         else:
@@ -130,7 +148,7 @@ class Codex:
             thread.asked = _Asked(reply.question, reply.episode, turn)
             return _stream(_bounce())
         # A context that a compaction has just left full would be compacted for ever.
-        again, thread.just_compacted, thread.consent = thread.just_compacted, False, ""
+        again, thread.just_compacted, thread.consent = thread.just_compacted, False, None
         if reply.action == "compact" and not again:
             thread.consent, thread.unseen = turn, _last_outputs(call.body["input"])
             # Only a count past its limit starts Codex's compactor in the middle of a turn.
@@ -171,15 +189,15 @@ class Codex:
             thread.asked = None  # That turn was interrupted.
         if "answer" in message:
             if thread.asked:
-                thread.asked.answer = message["answer"]
+                thread.asked.shown, thread.asked.answer = True, message["answer"]
                 thread.asked.nobody = message["declined"] and thread.rollout.declines_by_itself
             return {}
         if event == "PreCompact" and message["trigger"] != "manual":
-            wanted = not (thread.consent == turn or _may_compact(thread) or thread.delegated)
+            wanted = not (thread.consent == turn or _may_compact(thread) or thread.unattended)
             thread.asked = _Asked(_UNSTOPPABLE, None, turn) if wanted else None
         if event in ("PreCompact", "PreModelRequest"):
             asked = thread.asked
-            return {"question": asdict(asked.question)} if asked and not asked.answer else {}
+            return {"question": asdict(asked.question)} if asked and not asked.shown else {}
         if event == "UserPromptSubmit" and (typed := _COMMAND.fullmatch(message["prompt"].strip())):
             notice = self._command(name, thread, (typed[1] or "").lower())
             return {"output": {"decision": "block", "reason": notice}}
@@ -225,13 +243,6 @@ class Codex:
         snapshot.parent = parent or rollout.parent
         return self._engine.session(snapshot, thread.settings)
 
-    def _way_to_recall(self, call: Call, thread: _Thread, about: dict[str, Any]) -> str | None:
-        # A hook runs on the same MCP server, which may have started after Codex listed its tools.
-        if thread.hooked == about.get("turn_id") or call.has_recall_tool():
-            return VIA_TOOL
-        # A sandboxed shell cannot open the archive.
-        return VIA_SHELL if self._engine.shell_recall and about.get("sandbox") == "none" else None
-
     def _unpruned(self, thread: _Thread, notice: str) -> Forward:
         if thread.warned != notice:
             thread.warned = notice
@@ -264,7 +275,7 @@ def _way_back(reason: str | None) -> str:
 def _last_outputs(items: list[Any]) -> dict[str, Any]:
     outputs = {}
     for item in reversed(items):
-        if "output" not in item:
+        if not item.keys() >= {"output", "call_id"}:
             break
         outputs[item["call_id"]] = item
     return outputs

@@ -78,7 +78,7 @@ def plan(effective: Mapping[str, Any], old: Route | None) -> Route:
         raise HostError(
             f"the provider {name} has no plain base_url for the gateway to stand before"
         )
-    port, token = (old.port, old.token) if old else (_free_port(), secrets.token_hex(16))
+    port, token = (old.port, old.token) if old else (free_port(), secrets.token_hex(16))
     return Route(str(home()), key, value_at(read(), key), upstream or None, port, token)
 
 
@@ -96,33 +96,18 @@ def disconnect(old: Route) -> None:
     """Put the setting back, unless the user has changed it since."""
     with _editing() as document:
         if value_at(document, old.key) == old.url:
+            table = value_at(document, old.key[:-1])
             if old.previous is None:
-                _remove(document, old.key)
+                del table[old.key[-1]]
             else:
-                value_at(document, old.key[:-1])[old.key[-1]] = old.previous
+                table[old.key[-1]] = old.previous
     route_file().unlink()
-
-
-def distrust(plugin: str) -> None:
-    """Remove the trust in a plugin's hooks, which Codex keeps after the plugin has gone."""
-    with _editing() as document:
-        for name in list(value_at(document, ["hooks", "state"]) or ()):
-            if name.startswith(f"{plugin}:"):
-                _remove(document, ["hooks", "state", name])
 
 
 def value_at(table: Any, key: list[str]) -> Any:
     for name in key:
         table = table.get(name) if isinstance(table, Mapping) else None
     return table
-
-
-def _remove(document: Any, key: list[str]) -> None:
-    """Remove a setting, and the tables that held nothing else."""
-    table = value_at(document, key[:-1])
-    del table[key[-1]]
-    if key[:-1] and value_at(document, key[:-1]) == {}:
-        _remove(document, key[:-1])
 
 
 def _text() -> str:
@@ -140,7 +125,7 @@ def _editing() -> Iterator[Any]:
         write_atomically(path(), after.encode())
 
 
-def _free_port() -> int:
+def free_port() -> int:
     """A port below those that the system hands to outgoing connections."""
     for _ in range(100):
         with socket.socket() as probe, suppress(OSError):

@@ -44,6 +44,14 @@ def is_running(route: Route) -> bool:
     return True
 
 
+def is_taken(route: Route) -> bool:
+    try:
+        is_running(route)
+    except HostError:
+        return True
+    return False
+
+
 def ensure(route: Route) -> None:
     if is_running(route):
         return

@@ -1,5 +1,6 @@
 """Install, check and uninstall, through Codex's own plugin commands and app-server."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ _CONSENT = (
     "Live pruning routes Codex's model traffic, with your login, through a gateway on this "
     "machine, and needs Codex to trust the plugin's hooks. Set that up?"
 )
+_SHIPPED = Path(__file__).with_name("plugin")
 _AGAIN = "run `jev-prune install codex`"
 
 
@@ -30,12 +32,13 @@ class CodexInstaller(Installer):
         if old or user.confirm(_CONSENT):
             with AppServer() as codex:
                 new = config.plan(codex.call("config/read")["config"], old)
+            if old and control.is_taken(old):
+                new = replace(new, port=config.free_port())
             if new.upstream:
                 from jev_prune.gateway.upstream import base_url
 
                 base_url(new.upstream)
-        self._remove_plugin()
-        self.stage(Path(__file__).with_name("plugin"), manifest.files(self.folder, new))
+        self.stage(_SHIPPED, manifest.files(self.folder, new))
         self.run("plugin", "marketplace", "add", self.folder)
         self.run("plugin", "add", PLUGIN)
         user.say(f"Added the plugin {PLUGIN}, with the tools recall and handoff.")
@@ -44,14 +47,12 @@ class CodexInstaller(Installer):
             return
         # Trust comes before the route: with no hooks, nothing would start the gateway.
         with AppServer() as codex:
-            state = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in _hooks(codex)}
-            edit = {"keyPath": "hooks.state", "value": state, "mergeStrategy": "upsert"}
-            codex.call("config/batchWrite", edits=[edit])
-        if old:
-            control.stop(old)  # It may be running an earlier version.
-            if old.key != new.key:
-                config.disconnect(old)
+            trust(codex)
+        if old and old.key != new.key:
+            config.disconnect(old)
         config.connect(new)
+        if old:
+            control.stop(old)  # It may have an earlier version, or another upstream.
         user.say(f"Trusted its hooks, and set {'.'.join(new.key)} to {new.url} in {config.path()}.")
         user.say(f"The gateway starts with Codex and forwards to {_destination(new)}.")
 
@@ -63,15 +64,20 @@ class CodexInstaller(Installer):
             config.disconnect(route)
             control.stop(route)
             user.say(f"Restored {'.'.join(route.key)} in {config.path()}, and stopped the gateway.")
-        self._remove_plugin()
+        if self.found():
+            self._remove_plugin()
+            _distrust()
+            user.say(f"Removed the plugin {PLUGIN}. Restart any Codex that is running.")
+        else:
+            user.say(f"Codex is not on the PATH; where it is, run `codex plugin remove {PLUGIN}`.")
         self.unstage()
-        user.say(f"Removed the plugin {PLUGIN}. Restart any Codex that is running.")
 
     def installed(self) -> bool:
         return super().installed() or config.route_file().exists()
 
     def check(self) -> str:
         route = _route()
+        self.check_staged(_SHIPPED, manifest.files(self.folder, route))
         with AppServer() as codex:
             skills = codex.call("skills/list")["data"][0]["skills"]
             servers = codex.call("mcpServerStatus/list")["data"]
@@ -96,11 +102,29 @@ class CodexInstaller(Installer):
 
     def _remove_plugin(self) -> None:
         present = config.read()
-        if self.found() and config.value_at(present, ["plugins", PLUGIN]) is not None:
+        if config.value_at(present, ["plugins", PLUGIN]) is not None:
             self.run("plugin", "remove", PLUGIN)
-        if self.found() and config.value_at(present, ["marketplaces", NAME]) is not None:
+        if config.value_at(present, ["marketplaces", NAME]) is not None:
             self.run("plugin", "marketplace", "remove", NAME)
-        config.distrust(PLUGIN)
+
+
+def trust(codex: AppServer) -> None:
+    """Record trust in this plugin's hooks, as Codex's own review of them would."""
+    state = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in _hooks(codex)}
+    edit = {"keyPath": "hooks.state", "value": state, "mergeStrategy": "upsert"}
+    codex.call("config/batchWrite", edits=[edit])
+
+
+def _distrust() -> None:
+    """Codex keeps its trust in a plugin's hooks after the plugin has gone."""
+    hooks = config.read().get("hooks", {})
+    state = hooks.get("state", {})
+    if ours := [f'hooks.state."{key}"' for key in state if key.startswith(f"{PLUGIN}:")]:
+        if len(ours) == len(state):
+            ours = ["hooks.state" if len(hooks) > 1 else "hooks"]
+        edits = [{"keyPath": key, "value": None, "mergeStrategy": "replace"} for key in ours]
+        with AppServer() as codex:
+            codex.call("config/batchWrite", edits=edits)
 
 
 def _route() -> Route | None:

@@ -84,5 +84,5 @@ def _hand_off(overgrown: Overgrown, store: Store) -> Path:
     made = handoff.from_transcript(conversation, _GOAL, target, store, settings.load())
     file = settings.home() / "handoffs" / f"{overgrown.thread}.md"
     file.parent.mkdir(exist_ok=True)
-    write_atomically(file, made.markdown().encode(errors="replace"))
+    write_atomically(file, "".join(made.markdown()).encode(errors="replace"))
     return file

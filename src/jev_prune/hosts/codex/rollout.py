@@ -34,8 +34,6 @@ class Rollout:
 
     def follow(self, thread: str) -> None:
         """Read what is new. An ephemeral thread has no rollout, and goes by the settings alone."""
-        with suppress(PruneError, OSError):
-            self._config = self._config or config.read()
         with suppress(PruneError, OSError), self.find(thread).open("rb") as lines:
             lines.seek(self._offset)
             for line in lines:
@@ -45,6 +43,8 @@ class Rollout:
                 if any(kind in line[:200] for kind in _KINDS):
                     with suppress(ValueError, LookupError, TypeError):
                         self._note(json.loads(line))
+        with suppress(PruneError, OSError):
+            self._config = self._config or config.read()
 
     def window(self, fallback: int = 0) -> int:
         stated = self._config.get("model_context_window") or fallback or _SMALLEST_BUNDLED
@@ -73,7 +73,7 @@ class Rollout:
                     "untrusted",
                 )
             case "event_msg", "task_started":
-                self._window = payload["model_context_window"] or 0
+                self._window, self._config = payload["model_context_window"] or 0, {}
             case "event_msg", "token_count":
                 last = payload["info"]["last_token_usage"]
                 self.usage = Usage(last["input_tokens"], last["output_tokens"], model=self.model)
