@@ -20,7 +20,9 @@ from aiohttp.test_utils import TestServer as Server
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jev_prune import formats
 from jev_prune.cli import main
+from jev_prune.gateway.growing import Reader
 from jev_prune.gateway.replies import Watcher
 from tests.gateway_rig import DEADLINE, gateway, upstream
 
@@ -181,6 +183,27 @@ def test_usage_is_read_wherever_a_stream_is_split(cuts, newline, may_rewrite):
     relayed = [watcher.feed(stream[a:b]) for a, b in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
     assert b"".join(relayed) + watcher.rest() == stream
     assert (watcher.input, watcher.output, watcher.overflowed) == (95, 7, False)
+
+
+WORDS = st.text('ab"\\]},\né\U0001f600', max_size=6)
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.lists(WORDS, max_size=9)), max_size=6), st.data())
+def test_reading_only_what_is_new_equals_reading_it_all(changes, data):
+    reader, messages = Reader(), []
+    style = data.draw(st.sampled_from([{"indent": 1}, {"separators": ",:", "ensure_ascii": False}]))
+    for dropped, added in changes:
+        del messages[max(0, len(messages) - dropped) :]
+        messages += [{"role": "tool", "tool_call_id": "a", "content": text} for text in added]
+        body = {"model": "é", "messages": messages, "tools": [{"messages": added}]}
+        raw = json.dumps(body, **style).encode()
+        parsed = reader.parse(raw, "chat")
+        assert list(parsed.body.items()) == list(body.items())
+        assert parsed.conversation() == formats.read(body, "chat")
+        for damaged in (raw[:-1], raw + b"1", raw[:-1] + b",}", raw[:-1] + b',"messages":[]}'):
+            with pytest.raises(ValueError, match=r"(?i)expect"):
+                reader.parse(damaged, "chat")
+        reader.parse(raw, "chat").conversation()
 
 
 def test_the_command_serves_and_never_repeats_a_credential(home):

@@ -13,16 +13,15 @@ LIMIT = 128 * 2**20
 """The largest request body in bytes, before and after decompression."""
 
 
-def parse(raw: bytes, encoding: str, limit: int) -> dict[str, Any] | None:
-    """The JSON object in `raw`. None for anything else, which is the upstream's to judge."""
+def decompress(raw: bytes, encoding: str, limit: int) -> bytes:
+    """Raises `ValueError` if the body is damaged."""
     try:
         data = _decompress(raw, encoding.strip().lower(), limit + 1)
-        if len(data) > limit:
-            raise web.HTTPRequestEntityTooLarge(limit, len(data))
-        body = json.loads(data)
-    except (ValueError, RecursionError, OSError, EOFError, zlib.error, zstandard.ZstdError):
-        return None
-    return body if isinstance(body, dict) else None
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+        raise ValueError(f"not {encoding}") from None
+    if len(data) > limit:
+        raise web.HTTPRequestEntityTooLarge(limit, len(data))
+    return data
 
 
 def serialise(body: dict[str, Any], encoding: str) -> bytes:

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from jev_prune import formats
 from jev_prune.conversation import Conversation, Output, Text
 from jev_prune.gateway.engine import (
     Call,
@@ -52,7 +51,7 @@ class Clients:
         try:
             if call.is_partial():
                 return self._unpruned(name, PARTIAL)
-            conversation = formats.read(call.body, call.format)
+            conversation = call.read()
             first_output = next((i for i in conversation.items if isinstance(i, Output)), None)
             if first_output is None:
                 return Forward()

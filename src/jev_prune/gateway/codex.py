@@ -9,11 +9,11 @@ on the answer, and takes no answer for Pause.
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from jev_prune import budget, formats, settings
-from jev_prune.conversation import Conversation, Thinking, Usage
+from jev_prune.conversation import Conversation, Thinking
 from jev_prune.errors import InputError
 from jev_prune.gateway.clients import NO_RECALL, PARTIAL
 from jev_prune.gateway.engine import (
@@ -98,16 +98,14 @@ class Codex:
         if about.get("request_kind") == "compaction":
             return self._compaction(call, name, thread, about)
         try:
-            conversation = formats.read(call.body, call.format)
+            conversation = call.read()
         except InputError as error:
             return self._unpruned(thread, f"jev-prune: this thread is not pruned: {error}.")
         try:
             return self._request(call, conversation, thread, about)
         except Exception as error:
             failure = f"jev-prune failed: {cause_of(error)}. Run `jev-prune doctor`."
-            whole = [item for item in conversation.items if not isinstance(item, Usage)]
-            size = budget.predict(replace(conversation, items=whole)).tokens
-            if size >= thread.rollout.limit(self._engine.window):
+            if budget.predict(call.read()).tokens >= thread.rollout.limit(self._engine.window):
                 return _pause(f"{failure} The context is full, so the task is paused.")
             return self._unpruned(thread, failure)
 

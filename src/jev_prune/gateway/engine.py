@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from jev_prune import formats, recalling, settings
-from jev_prune.conversation import Item, Output, Usage, is_reply
+from jev_prune.conversation import Conversation, Item, Output, Usage, is_reply
 from jev_prune.errors import PruneError
 from jev_prune.gateway.replies import Watcher
 from jev_prune.live import Session, Snapshot
@@ -33,6 +33,7 @@ class Call:
     headers: Mapping[str, str]
     body: dict[str, Any]
     generates: bool
+    read: Callable[[], Conversation]
 
     def is_partial(self) -> bool:
         """Whether the provider holds some of the history, so that we cannot see it all."""

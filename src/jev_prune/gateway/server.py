@@ -17,6 +17,7 @@ from jev_prune.gateway import bodies, upstream
 from jev_prune.gateway.clients import SESSION_HEADER, Clients
 from jev_prune.gateway.codex import Codex
 from jev_prune.gateway.engine import Answer, Call, Engine, Forward, Verdict, refusal
+from jev_prune.gateway.growing import Reader
 from jev_prune.gateway.replies import is_overflow
 from jev_prune.gateway.upstream import LOOPBACK, Upstream
 
@@ -43,6 +44,7 @@ class Gateway:
         """Paths that the gateway answers itself."""
         self.stopping = asyncio.Event()
         self._open, self._last_request = 0, time.monotonic()
+        self._reader = Reader()
         self._workers = ThreadPoolExecutor(_WORKERS)
 
     async def serve(self, port: int, ready: Callable[[int], object]) -> None:
@@ -138,10 +140,12 @@ class Gateway:
         client = self.codex if Codex.sent(request.headers) else self.clients
 
         def decide() -> tuple[Verdict, bytes]:
-            body = bodies.parse(raw, encoding, self.limit)
-            if body is None:
-                return Forward(), raw
-            verdict = client.decide(Call(name, request.headers, body, generates))
+            try:
+                parsed = self._reader.parse(bodies.decompress(raw, encoding, self.limit), name)
+            except (ValueError, RecursionError):
+                return Forward(), raw  # The provider's to judge.
+            call = Call(name, request.headers, parsed.body, generates, parsed.conversation)
+            verdict = client.decide(call)
             if isinstance(verdict, Answer) or verdict.body is None:
                 return verdict, raw
             # Let go of the parsed body: the reply may stream for minutes.

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jev_prune import hosts, settings
+from jev_prune.errors import InputError
 from jev_prune.hosts.codex import config
 from jev_prune.hosts.codex.config import Route
 
@@ -86,7 +87,10 @@ def _hooks(unplug: Path) -> dict[str, Any]:
 
 
 def _patience() -> int:
-    return math.ceil(float(os.environ.get("JEV_PRUNE_BRIDGE_TIMEOUT") or 60))
+    try:
+        return max(1, math.ceil(float(os.environ.get("JEV_PRUNE_BRIDGE_TIMEOUT") or 60)))
+    except (ValueError, OverflowError):
+        raise InputError("JEV_PRUNE_BRIDGE_TIMEOUT must be a number of seconds") from None
 
 
 def _unplug(route: Route) -> str:
