@@ -8,7 +8,6 @@ def register(ctx: Any) -> None:
 
     ctx.register_context_engine(engine.Engine())
     ctx.register_middleware("llm_execution", turns.execute)
-    ctx.register_hook("pre_gateway_dispatch", command.note_sender)
     ctx.register_command("prune", command.prune, "Cut stale tool output", args_hint="[undo]")
     ctx.register_cli_command(
         "jev-prune", "Check the jev-prune plugin", lambda _: None, engine.self_check

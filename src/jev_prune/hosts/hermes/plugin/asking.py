@@ -12,10 +12,6 @@ _UNDELIVERED = "[clarify prompt could not be delivered]"
 _NO_ANSWER = ("[user did not respond", "The user did not provide", "The user cancelled")
 
 
-class Nobody(Exception):
-    """The question could not be shown."""
-
-
 def is_attended(agent: Any) -> bool:
     callback = getattr(agent, "clarify_callback", None)
     # `hermes chat -q` has the terminal's callback, but no application to draw the dialog.
@@ -24,22 +20,17 @@ def is_attended(agent: Any) -> bool:
     return bool(callback and drawn) and not unattended
 
 
-def ask(agent: Any, title: str, choices: list[str]) -> str | None:
-    """The chosen label, or None."""
-    labels = {label.lower(): label for label in choices}
-    while not agent.is_interrupted:
-        said = str(agent.clarify_callback(title, choices) or "").strip()
-        if said == _UNDELIVERED:
-            raise Nobody
-        if not said or said.startswith(_NO_ANSWER):
-            break
-        if label := labels.get(said.lower().rstrip(".!")):
-            return label
-        if _surface(agent) != "gateway.run":
-            break
+def ask(agent: Any, episode: str, title: str, choices: list[str]) -> Json:
+    """Put the question. Returns the fields of the step that is to follow."""
+    said = "" if agent.is_interrupted else str(agent.clarify_callback(title, choices) or "").strip()
+    if said == _UNDELIVERED:
+        return {"can_ask": False}
+    label = next((label for label in choices if label.lower() == said.lower().rstrip(".!")), None)
+    if said and not label and not said.startswith(_NO_ANSWER) and _surface(agent) == "gateway.run":
         # A chat has no dialog: these words are the user's next message, and must not be lost.
         agent.steer(said)
-    return None
+        return {"can_ask": True}
+    return {"can_ask": True, "episode": episode, "answer": label}
 
 
 def paused(agent: Any, notice: str) -> Json:

@@ -18,9 +18,13 @@ MOST_IDLE = 2
 
 
 class BridgeError(Exception):
-    def notice(self, full: bool = False) -> str:
-        state = " The context is full, so the task is paused; /compress still works." * full
-        return f"jev-prune failed: {str(self).rstrip('.')}.{state} Run `jev-prune doctor`."
+    """The bridge is missing, has crashed or hung, or has refused a request."""
+
+
+def failure_notice(error: Exception, full: bool = False) -> str:
+    cause = str(error).rstrip(".") if isinstance(error, BridgeError) else repr(error)
+    state = " The context is full, so the task is paused; /compress still works." * full
+    return f"jev-prune failed: {cause}.{state} Run `jev-prune doctor`."
 
 
 class _Process:

@@ -9,7 +9,7 @@ from typing import Any
 from agent.context_compressor import ContextCompressor
 
 from . import bridge, history
-from .bridge import BridgeError, Json
+from .bridge import BridgeError, Json, failure_notice
 from .stack import callers
 from .turns import NEEDS, Turns
 
@@ -26,6 +26,8 @@ _TUNING = {
     "summary_target_ratio": "compression_target_ratio",
     "abort_on_summary_failure": "compression_abort_on_summary_failure",
 }
+# In this mode Codex holds the history, not Hermes.
+_CODEX = "codex_app_server"
 # Their /compress does not pass `force`, and so looks like the gateway's unasked clean-up.
 _MANUAL_CALLERS = ("tui_gateway.server", "acp_adapter.server")
 
@@ -106,15 +108,17 @@ class Engine(ContextCompressor):
         agent = self._turns and self._turns.agent
         return [TOOL] if agent and TOOLSET not in (agent.disabled_toolsets or ()) else []
 
-    def has_recall(self) -> bool:
-        return bool(self._turns and TOOL["name"] in self._turns.agent._context_engine_tool_names)
+    def can_prune(self) -> bool:
+        """Invariant "nothing is lost": no marker goes to an agent that cannot recall."""
+        tools = self._turns.agent._context_engine_tool_names if self._turns else ()
+        return TOOL["name"] in tools and self.api_mode != _CODEX
 
     def handle_tool_call(self, name: str, args: Json, **_: Any) -> Any:
         assert self._turns, "only an engine with an agent offers the tool"
         try:
             answer = self._turns.session.call({"op": "recall", "arguments": args})
         except BridgeError as error:
-            return json.dumps({"error": error.notice()})
+            return json.dumps({"error": failure_notice(error)})
         if answer["is_error"]:
             return json.dumps({"error": answer["text"]})
         # It may be part of a web page, without the warning that came with the whole.
@@ -129,7 +133,7 @@ class Engine(ContextCompressor):
 
     @property
     def _action(self) -> str:
-        if self.api_mode == "codex_app_server":  # Codex holds the history, not Hermes.
+        if self.api_mode == _CODEX:
             return "native"
         return self._turns.action if self._turns else "detached"
 
@@ -137,8 +141,8 @@ class Engine(ContextCompressor):
         if self._turns:
             try:
                 self._turns.session.exchange(messages, {"op": "archive"})
-            except BridgeError as error:
-                self._turns.notify(error.notice())
+            except Exception as error:  # Nothing of ours may stand in the way of /compress.
+                self._turns.notify(failure_notice(error))
 
 
 def missing() -> str:

@@ -32,7 +32,8 @@ class View:
 
     def __init__(self) -> None:
         self._excerpts: dict[tuple[str, str], str] = {}
-        self._thinking_dropped: set[int] = set()
+        self._dropped: set[str] = set()
+        """Signatures of the thinking that the edits invalidate."""
 
     def for_bridge(self, messages: list[Json], model: str) -> list[Json]:
         """In Anthropic's format, the one that can carry signed thinking; indexes are the same.
@@ -67,7 +68,8 @@ class View:
         self._excerpts = {
             key: text for at, text in excerpts.items() if text != (key := _key(messages[at]))[1]
         }
-        self._thinking_dropped = {at[0] for at in reply["drop_thinking"]}
+        for at, _ in reply["drop_thinking"]:
+            self._dropped |= _signatures(messages[at])
 
     def apply(self, messages: list[Json]) -> list[Json]:
         """Copies of the messages, as the model is to see them."""
@@ -75,14 +77,11 @@ class View:
         for at, text in self._by_index(messages).items():
             shown[at]["content"] = _in_place_of(messages[at], text)
             shown[at].pop("_anthropic_content_blocks", None)
-        for at in self._thinking_dropped:
-            for field in ("reasoning_details", "reasoning_content", "anthropic_content_blocks"):
-                shown[at].pop(field, None)
+        for message in shown:
+            if self._dropped & _signatures(message):
+                for field in ("reasoning_details", "reasoning_content", "anthropic_content_blocks"):
+                    message.pop(field, None)
         return shown
-
-    def next_request(self) -> None:
-        """Indexes may have moved. The bridge names the thinking to drop in every reply."""
-        self._thinking_dropped = set()
 
     def shortened(self) -> set[tuple[str, str]]:
         return set(self._excerpts)
@@ -146,3 +145,7 @@ def _thinking(message: Json, is_last: bool) -> list[Json]:
         if isinstance(d, dict) and (signature := d.get("signature") or d.get("data"))
         if is_last or str(d.get("type")).startswith("reasoning.")
     ]
+
+
+def _signatures(message: Json) -> set[str]:
+    return {block["signature"] for block in _thinking(message, is_last=True)}

@@ -12,6 +12,8 @@ from . import bridge
 from .bridge import Json
 from .history import View, is_reply
 
+CANNOT_PRUNE = "jev-prune cuts nothing here, since this agent cannot use the recall tool."
+
 
 class Session:
     def __init__(self, session_id: str, database: Any) -> None:
@@ -20,7 +22,7 @@ class Session:
         self._lineage = _lineage(session_id, database)
         self._introduced = False
         self.last: Json = next(filter(None, map(_remembered, self._lineage)), {})
-        """The last request's `model`, `window` and `limit`, with its `usage` and `place`."""
+        """The last request's `model`, `window`, `limit`, `usage`, `place` and `can_prune`."""
 
     def call(self, request: Json) -> Json:
         if not self._introduced:

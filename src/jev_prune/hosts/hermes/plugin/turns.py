@@ -18,11 +18,10 @@ from agent.error_classifier import classify_api_error
 from tools import file_tools
 
 from . import asking
-from .bridge import BridgeError, Json
-from .session import Session
+from .bridge import Json, failure_notice
+from .session import CANNOT_PRUNE, Session
 
 NEEDS = ("run_conversation", "_drop_thinking_only_and_merge_users", "_build_api_kwargs")
-NO_RECALL = "jev-prune: nothing is pruned here, since this agent does not have the recall tool."
 
 _running: ContextVar["Turns | None"] = ContextVar("jev_prune_turns", default=None)
 
@@ -42,6 +41,7 @@ class Turns:
         """The last step's. "compact" stands until Hermes has compacted or the turn is over."""
         self._notice = ""
         self._failed = False
+        self._overflow: Exception | None = None
         self._whole: list[Json] = []
         self._sent: list[Json] = []
         """Hermes's own list for this request, which it reads again when it retries."""
@@ -60,9 +60,10 @@ class Turns:
         names = {"input": "prompt", "output": "completion", "cached": "cache_read"}
         counts = {ours: usage.get(f"{theirs}_tokens") for ours, theirs in names.items()}
         counts |= {"time": time.time(), "model": self.agent.model}
-        self.session.counted(self._whole, self._limits() | {"usage": counts})
+        facts = {"usage": counts, "can_prune": self._engine.can_prune()}
+        self.session.counted(self._whole, self._limits() | facts)
         # The background review borrows its session's id, and a sub-agent is never resumed.
-        if self._engine.database and self.agent._session_db and self.agent.platform != "subagent":
+        if self.agent._session_db and self.agent.platform != "subagent":
             self.session.save()
 
     def _run(self, run: Callable[..., Json], *args: Any, **options: Any) -> Json:
@@ -80,7 +81,6 @@ class Turns:
     ) -> list[Json]:
         self._whole = prepare(*args, **options)
         self._sent = []
-        self.session.view.next_request()
         # At the iteration limit Hermes asks for a last word, which it neither compacts nor stops.
         last_word = sys._getframe(1).f_code.co_name == "handle_max_iterations"
         self._step(None, decide=self.agent.compression_enabled and not last_word)
@@ -89,7 +89,18 @@ class Turns:
     def _build(self, build: Callable[..., Json], *args: Any, **options: Any) -> Json:
         if self.action == "pause":
             raise InterruptedError(self._notice)
+        if overflow := self._overflow:
+            self._overflow = None
+            raise overflow
         return build(*args, **options)
+
+    def stream_failed(self, error: Exception) -> None:
+        """A Responses stream reports an overflow in its last event, and Hermes only retries.
+
+        Middleware can no longer raise by then, so a choice of Compact is acted on at that retry.
+        """
+        self.refused(error)
+        self._overflow = error if self.action == "compact" else None
 
     def refused(self, error: Exception) -> Exception | None:
         """What Hermes is to see in place of the provider's error, if that was an overflow."""
@@ -126,14 +137,14 @@ class Turns:
                 self._exchange({"op": "project"})
             elif not self._failed or trigger or self._looks_full():
                 self._decide(trigger)
-        except BridgeError as error:
+        except Exception as error:
             # Invariant "failure is never consent". A bridge that hangs is not waited for again in
             # this turn until the context is full.
             if decide and self.action != "compact" and (trigger or self._looks_full()):
-                self.action, self._notice = "pause", error.notice(full=True)
+                self.action, self._notice = "pause", failure_notice(error, full=True)
             elif not self._failed:
                 self.action = "continue" if self.action == "ask" else self.action
-                self.notify(error.notice())
+                self.notify(failure_notice(error))
             self._failed = True
         self._sent[:] = view.apply(self._whole)
         if view.shortened() - before:
@@ -146,23 +157,19 @@ class Turns:
         while True:
             reply = self._exchange(step | fields)
             self.action, self._notice, self._failed = reply["action"], reply["notice"], False
-            if self.action not in ("continue", "native") and not self._engine.has_recall():
-                self.notify(NO_RECALL)
+            if self.action in ("ask", "pause") and not self._engine.can_prune():
+                self._notice = f"{self._notice} {CANNOT_PRUNE}".strip()
             if self._notice and self.action != "pause":
                 self.notify(self._notice)
             if self.action != "ask":
                 return
-            try:
-                answer = asking.ask(self.agent, **reply["question"])
-                fields = {"can_ask": True, "episode": reply["episode"], "answer": answer}
-            except asking.Nobody:
-                fields = {"can_ask": False}
+            fields = asking.ask(self.agent, reply["episode"], **reply["question"])
 
     def _exchange(self, request: Json) -> Json:
         request |= self._limits() | {"tools": self.agent.tools}
         if steer := getattr(self.agent, "_pending_steer", None):
             request["pending"] = [steer]
-        if not self._engine.has_recall():
+        if not self._engine.can_prune():
             calls = filter(None, (message.get("tool_call_id") for message in self._whole))
             request["pins"] = dict.fromkeys(calls, "the agent has no recall tool")
         return self.session.exchange(self._whole, request)
@@ -181,13 +188,18 @@ class Turns:
 
 def execute(request: Json, next_call: Callable[[Json], Any], **_: Any) -> Any:
     """The `llm_execution` middleware. Left alone, Hermes answers an overflow with a summary."""
-    try:
+    turns = _running.get()
+    if turns is None:
         return next_call(request)
+    try:
+        response = next_call(request)
     except Exception as error:
-        turns = _running.get()
-        instead = turns and turns.refused(getattr(error, "original", error))
-        if not instead:
+        if not (instead := turns.refused(getattr(error, "original", error))):
             raise
+    else:
+        if getattr(response, "status", None) == "failed":
+            turns.stream_failed(RuntimeError(str(response.error)))
+        return response
     # Outside the handler, or Hermes would find the overflow in the chain of causes.
     raise instead
 
