@@ -178,7 +178,7 @@ def test_the_same_count_later_on_is_a_new_count():
 def test_an_early_prune_that_fails_is_not_tried_at_every_step(monkeypatch):
     monkeypatch.setenv("JEV_PRUNE_WHEN_FULL", "prune")
     monkeypatch.setenv("JEV_PRUNE_SCORER", "jev")
-    shim = Shim(conversation(reads(120)), window=200_000)
+    shim = Shim(conversation(reads(80)), window=200_000)
     first, second = shim(), shim()
     assert first["action"] == second["action"] == "continue"
     assert "TYPESAFE_API_KEY" in first["notice"] and not second["notice"]

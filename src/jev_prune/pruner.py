@@ -1,11 +1,12 @@
 """One prune from start to finish, for callers that hold a whole conversation and no session."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jev_prune import formats
+from jev_prune import formats, tokens
 from jev_prune.conversation import Conversation, Output, Text
 from jev_prune.errors import InputError
 from jev_prune.pruning import excerpt
@@ -33,12 +34,20 @@ class Target:
             raise InputError(f"target_tokens must be a whole number, not {self.tokens!r}")
 
     def of(self, measured: Survey, settings: Settings) -> int:
-        """Shares are of the uncut conversation, so pruning again to the same share cuts no more."""
+        """A share is of the uncut content, so pruning again to the same share cuts no more.
+
+        The provider's framing around each item comes on top, since nothing can cut it.
+        """
         if self.tokens is not None:
             return self.tokens
-        if self.keep is not None:
-            return int(sum(measured.whole) * self.keep)
-        return sum(measured.whole) - int(measured.output_tokens * (1 - settings.keep_output))
+        conversation, whole = measured.conversation, measured.whole
+        if self.keep is None:
+            share, among = settings.keep_output, [e.position for e in measured.exchanges]
+        else:
+            share, among = self.keep, list(range(len(whole)))
+        items, model = conversation.items, conversation.model
+        content = sum(whole[at] - tokens.framing(items[at], model) for at in among)
+        return sum(whole) - math.ceil(content * (1 - share))
 
 
 def session_name(host: str, session: str) -> str:

@@ -125,18 +125,28 @@ def _pixels(head: str) -> int:
     return int(width * height) if width > 0 and height > 0 else 0
 
 
+def framing(item: Item, model: str = "") -> int:
+    """What the provider puts around an item."""
+    if isinstance(item, Call):
+        names = len(item.arguments) if isinstance(item.arguments, dict) else 0
+        return _FRAMES[family(model)][0] + 4 * names
+    if isinstance(item, Output):
+        return _FRAMES[family(model)][1]
+    return 4 if isinstance(item, Text) else 0
+
+
 def of_item(item: Item, model: str = "") -> int:
     """An item's text and attachments, and the framing that the provider puts around it."""
     if isinstance(item, Output | Text):
         total = of_text(item.text, model)
         for attachment in item.attachments:
             total += of_attachment(attachment, model)
-        return total + (_FRAMES[family(model)][1] if isinstance(item, Output) else 4)
+        return total + framing(item, model)
     if isinstance(item, Call):
         arguments = item.arguments
         names = arguments if isinstance(arguments, dict) else ()
         text = "\n".join([item.name, *map(str, names), *item.strings()])
-        return of_text(text, model) + _FRAMES[family(model)][0] + 4 * len(names)
+        return of_text(text, model) + framing(item, model)
     if isinstance(item, Thinking):
         # The text may be a summary; the encrypted form holds it all, in base64, with a header.
         return max(of_text(item.text, model), (item.opaque - 200) // 4)

@@ -156,7 +156,7 @@ class Session:
         return 0
 
     def pass_over(self) -> None:
-        """Count what is here as considered, so that a vain early prune is not tried at each step."""
+        """Count what is here as considered, so that a vain early prune is not tried again."""
         items = self.projected.conversation.items
         anchor = replace(self._anchor, last_call=_last_call(items[: seen_until(items)]))
         with self._store.db.transaction():

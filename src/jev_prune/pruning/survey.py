@@ -32,10 +32,6 @@ class Survey:
         self.fixed = sum(self.whole) - sum(loose)
 
     @property
-    def output_tokens(self) -> int:
-        return sum(self.whole[exchange.position] for exchange in self.exchanges)
-
-    @property
     def least(self) -> int:
         """About the smallest that the conversation can become."""
         return self.fixed + select.floor(self.exchanges)
