@@ -92,7 +92,8 @@ def _format_of(message: parts.Part, index: int) -> str:
         return "responses"
     if role is None and isinstance(kind, str) and index > 0:
         return ""  # The Responses API gains kinds of item faster than we can list them.
-    raise InputError(f"message {index + 1} is not an Anthropic Messages, Chat or Responses message")
+    why = "it has no role" if role is None else f"its role is {str(role)[:40]!r}"
+    raise InputError(f"message {index + 1} is not a Messages, Chat or Responses message: {why}")
 
 
 def _key(body: parts.Part) -> str:

@@ -30,7 +30,7 @@ def items(message: Part, index: int) -> Iterator[Item]:
             yield Text("user", f"Ran `{message['command']}`\n{message['output']}")
         case "compactionSummary" | "branchSummary":
             yield Text("system", string(message["summary"]))
-        case "system" | "custom" | "hookMessage":
+        case _:  # Extensions add roles of their own, and what they say must not go missing.
             yield _instructions(message)
 
 
