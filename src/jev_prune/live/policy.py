@@ -98,7 +98,7 @@ def _with_room(session: Session) -> Reply:
     if session.settings.when_full == "ask":
         return _reply(session, "continue")
     conversation, now = session.projected.conversation, session.snapshot.time
-    start = timing.early_start(conversation, session.fresh(), session.limit, now)
+    start = timing.early_start(conversation, session.fresh(), now)
     if start is None:
         return _reply(session, "continue")
     session.trigger, session.start = "early", start
@@ -112,15 +112,26 @@ def _when_full(session: Session, trigger: str, can_ask: bool) -> Reply:
     gate = Gate(session)
     episode = gate.begin(os.urandom(8).hex(), trigger)
     if not (can_ask and session.settings.when_full == "ask"):
+        session.trigger = trigger
         changed = "jev-prune: paused, since the session changed while it was being pruned."
-        return _choose(session, gate, episode, Choice.PRUNE, can_ask) or _reply(
-            session, "pause", changed
-        )
+        reply = _choose(session, gate, episode, _standing_choice(session, trigger), can_ask)
+        return reply or _reply(session, "pause", changed)
     title = f"Context is full ({_k(session.tokens)} tokens). "
     if freed := session.would_free():
         title += f"Prune frees about {_k(freed)} of old tool output and keeps every message."
         return _ask(session, episode, title, [*_CHOICES, ALWAYS])
     return _ask(session, episode, title + "There is nothing left to prune.", ["Compact", "Pause"])
+
+
+def _standing_choice(session: Session, trigger: str) -> Choice:
+    """A prune just before a summary would only make its request miss the cache.
+
+    After a refusal, though, that request may not fit without one.
+    """
+    if session.settings.when_full != "prune-then-compact" or trigger == "overflow":
+        return Choice.PRUNE
+    enough = timing.postpones_summary(session.tokens - session.would_free(), session.limit)
+    return Choice.PRUNE if enough else Choice.COMPACT
 
 
 def _answered(session: Session, token: str, answer: str | None, can_ask: bool) -> Reply | None:

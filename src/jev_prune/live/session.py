@@ -271,7 +271,8 @@ class Session:
         """Timing works in our own estimates, without what the provider counts and we cannot see."""
         size = sum(self._survey.now)
         limit = size + int((self.limit - self.tokens) / self._scale) if self.limit > 0 else 10**9
-        return timing.target(self._survey, limit, self.settings.keep_output, self.start)
+        thrifty = self.trigger != "manual" and self.settings.when_full in timing.STANDING
+        return timing.target(self._survey, limit, self.settings.keep_output, self.start, thrifty)
 
     def _budget(self, hysteresis: int) -> Budget | None:
         if self.limit <= 0:
