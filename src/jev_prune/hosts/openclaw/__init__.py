@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jev_prune import hosts, recalling
+from jev_prune import hosts
 from jev_prune.files import write_atomically
 from jev_prune.hosts import HostError, Installer, User
 from jev_prune.hosts.openclaw import json5text
 
 ID = "jev-prune"
 SHIM = Path(__file__).with_name("shim")
+RECORDS = "installed.json"
 SLOT = ("slots", "contextEngine")
 ENTRY = ("entries", ID)
 PATHS = ("load", "paths")
@@ -98,7 +99,7 @@ class OpenClaw(Installer):
                 absent = [keys for keys in CONTAINERS if plugins.get(*keys) is None]
                 absent += records.get(str(config), {}).get("absent", [])
                 records[str(config)] = {"selected": selected, "absent": absent}
-            self._stage(records)
+                plugins.delete(*ENTRY, "config")
             plugins.put(SLOT, ID)
             plugins.put((*ENTRY, "enabled"), True)
             if other:
@@ -106,6 +107,8 @@ class OpenClaw(Installer):
             plugins.add(PATHS, str(self.folder))
             if plugins.get("allow"):
                 plugins.add(("allow",), ID)
+            # Before the file is saved: a running gateway loads the plugin at once.
+            self.stage(SHIM, hosts.javascript() | {RECORDS: json.dumps(records, indent=2)})
         if other:
             self._keep_only_if_composed(other, user)
         user.say(f"Copied the plugin to {self.folder}.")
@@ -118,7 +121,7 @@ class OpenClaw(Installer):
         user.say(f"Removed {self.folder}.")
 
     def check(self) -> str:
-        self.check_staged(SHIM, _generated())
+        self.check_staged(SHIM, hosts.javascript())
         with editing(self._config()) as plugins:
             selected, other = plugins.get(*SLOT), plugins.get(*ENTRY, "config", "engine")
         if selected != ID:
@@ -139,11 +142,8 @@ class OpenClaw(Installer):
 
     def _records(self) -> dict[str, Any]:
         """For each openclaw.json that was changed, what uninstall has to put back."""
-        file = self.folder / "installed.json"
+        file = self.folder / RECORDS
         return dict(json.loads(file.read_text("utf-8"))) if file.exists() else {}
-
-    def _stage(self, records: dict[str, Any]) -> None:
-        self.stage(SHIM, _generated() | {"installed.json": json.dumps(records, indent=2)})
 
     def _withdraw(self, config: Path, user: User) -> None:
         if not config.exists():
@@ -173,14 +173,11 @@ class OpenClaw(Installer):
 
     def _check_engine(self, engine: str) -> None:
         report = _json_in(self.run("plugins", "inspect", engine, "--runtime", "--json"))
-        if engine not in report.get("plugin", {}).get("contextEngineIds", []):
+        plugin = report["plugin"]
+        manifest = Path(plugin["rootDir"], "openclaw.plugin.json").read_text("utf-8")
+        starts = json5text.get(manifest, ["activation", "onStartup"])
+        if not (starts and engine in plugin.get("contextEngineIds", [])):
             raise HostError(f'the engine "{engine}" does not load unless it is the selected one')
-
-
-def _generated() -> dict[str, str]:
-    # OpenClaw wants a tool's definition before there is any chance to ask the bridge for it.
-    tool = f"export default {json.dumps(recalling.definition(), indent=2)};\n"
-    return hosts.javascript() | {"tool.mjs": tool}
 
 
 def _json_in(printed: str) -> dict[str, Any]:

@@ -23,7 +23,7 @@ const INFO = {
 const UNCHANGED = { changed: false, bytesFreed: 0, rewrittenEntries: 0 };
 // OpenClaw matches these words. With any others the turn fails.
 const NOTHING_TO_DO = { ok: true, compacted: false, reason: "already under target" };
-// The only answer after which OpenClaw retries a refused request without shortening output itself.
+// OpenClaw counts this as a compaction, but retries a refused request after no other answer.
 const RETRY = { ok: true, compacted: true };
 // OpenClaw gives a compaction three minutes.
 const QUESTION_SECONDS = 150;
@@ -53,6 +53,7 @@ export async function createEngine(api, bridge, context) {
   const hooked = await hookAgentLoop();
   let turn = null;
   let finished = false;
+  let consented = false;
 
   function turnOf(params) {
     if (turn?.session.target.sessionId === params.sessionId) return turn;
@@ -64,23 +65,22 @@ export async function createEngine(api, bridge, context) {
 
   function release() {
     const id = turn?.session.target.sessionId;
-    if (shared.watchers.get(id) !== beforeRequest) return;
-    shared.watchers.delete(id);
-    shared.origins.delete(id);
+    // The next turn may have begun already.
+    if (shared.watchers.get(id) === beforeRequest) shared.watchers.delete(id);
   }
 
   async function beforeRequest(agent, messages, signal) {
-    if (turn.decided !== "pause") {
-      const checked = await turn.beforeRequest(agent, messages, signal);
-      signal?.throwIfAborted();
-      const { action, tokens } = checked.reply;
-      if (action !== "pause" && action !== "compact") return checked.messages;
-      turn.decided = action;
+    const checked = await turn.beforeRequest(agent, messages, signal);
+    signal?.throwIfAborted();
+    const { action, tokens, notice } = checked.reply;
+    if (action === "compact") {
       // A refused request is the one way into OpenClaw's compactor from inside a turn.
-      if (action === "compact") throw new Error(`prompt is too long: ${tokens} tokens > ${turn.limits.window} maximum`);
+      consented = true;
+      throw new Error(`prompt is too long: ${tokens} tokens > ${turn.limits.window} maximum`);
     }
+    if (action !== "pause") return checked.messages;
     if (!(await stop(turn))) agent.abort();
-    throw signal?.reason ?? new Error("jev-prune paused the task");
+    throw signal?.reason ?? new Error(notice);
   }
 
   return {
@@ -99,13 +99,13 @@ export async function createEngine(api, bridge, context) {
       if (!turnOf(params) || (hooked && !first)) return inner.assemble(params);
       let { messages } = params;
       if (first) {
-        shared.watchers.set(params.sessionId, beforeRequest);
+        if (hooked) shared.watchers.set(params.sessionId, beforeRequest);
         turn.limits.model = params.model;
         turn.limits.reserve = params.runtimeSettings?.limits.maxOutputTokens ?? undefined;
         turn.canRecall = params.availableTools?.has("recall") ?? false;
         if (chosen && !factory) {
           const missing = `jev-prune cannot find your context engine "${chosen}"`;
-          await turn.user.notify(`${missing}. Run \`jev-prune doctor\`.`, "error");
+          turn.user.notify(`${missing}. Run \`jev-prune doctor\`.`, "error");
         }
         messages = await uncapped(turn, messages);
       }
@@ -115,25 +115,26 @@ export async function createEngine(api, bridge, context) {
 
     async compact(params) {
       if (!turnOf(params)) return inner.compact(params);
-      const { trigger = "manual", preflightCompactionTrigger } = params.runtimeContext ?? {};
+      const { trigger = "budget", preflightCompactionTrigger } = params.runtimeContext ?? {};
       // Between turns. The first request's own check knows more, and no compaction is counted.
       if (hooked && !off && preflightCompactionTrigger === "tokens") return NOTHING_TO_DO;
       turn.limits.window ??= params.tokenBudget;
       const waiting = { signal: params.abortSignal, seconds: QUESTION_SECONDS };
       const shim = turn.shim(() => turn.session.context(), waiting);
-      if (trigger === "manual" || turn.decided === "compact") {
-        turn.decided = null;
+      if (trigger === "manual" || consented) {
+        consented = false;
         await perform(shim, "archive");
+        if (trigger === "manual") await turn.user.flush();
         return inner.compact(params);
       }
       const why = trigger === "budget" ? "threshold" : trigger;
       const { action, notice } = await step(shim, { trigger: why, canAsk: turn.user.present });
-      const midTurn = params.runtimeContext.runId !== undefined;
+      const midTurn = params.runtimeContext?.runId !== undefined;
       if (action === "continue") return midTurn ? RETRY : NOTHING_TO_DO;
       if (action !== "pause") return inner.compact(params);
-      turn.decided = "pause";
-      // Where the run cannot be stopped from here, its retry is, before anything is sent.
-      if (midTurn && !(await stop(turn)) && hooked) return RETRY;
+      await turn.user.flush();
+      // Told only that the compaction failed, OpenClaw would truncate old output and try again.
+      if (midTurn) await stop(turn);
       return { ok: false, compacted: false, reason: notice };
     },
 
@@ -145,7 +146,9 @@ export async function createEngine(api, bridge, context) {
     /** Once a turn is over, make the transcript's active branch match what the model is sent. */
     async maintain(params) {
       const theirs = (await inner.maintain?.(params)) ?? UNCHANGED;
-      if (!finished || !turn?.edited) return theirs;
+      if (!finished || !turn) return theirs;
+      await turn.user.flush();
+      if (!turn.edited) return theirs;
       try {
         const replacements = await turn.session.replacements(await turn.unwritten());
         const result = await params.runtimeContext.rewriteTranscriptEntries({ replacements });
@@ -166,10 +169,11 @@ export async function createEngine(api, bridge, context) {
 }
 
 async function uncapped(turn, messages) {
+  const { window } = turn.limits;
   try {
-    return turn.limits.window ? await turn.session.uncapped(messages, turn.limits.window) : messages;
+    return window ? await turn.session.uncapped(messages, window) : messages;
   } catch (error) {
-    await turn.user.notify(`jev-prune failed: ${error.message}. Run \`jev-prune doctor\`.`, "error");
+    turn.user.notify(`jev-prune failed: ${error.message}. Run \`jev-prune doctor\`.`, "error");
     return messages;
   }
 }

@@ -2,13 +2,14 @@
 
 import { Bridge } from "./bridge.mjs";
 import { createEngine } from "./engine.mjs";
-import { hookAgentLoop, sessionManager, shared } from "./internals.mjs";
+import { hookAgentLoop, sessionManager } from "./internals.mjs";
 import launch from "./launch.mjs";
 import { toContent } from "./messages.mjs";
+import tool from "./recall.mjs";
 import { Session } from "./session.mjs";
 import { command } from "./step.mjs";
-import tool from "./tool.mjs";
 import { Turn } from "./turn.mjs";
+import { noteOrigin } from "./user.mjs";
 
 export default {
   id: "jev-prune",
@@ -34,18 +35,14 @@ export default {
 /** Made for each attempt, and bound to its session: the model cannot name another. */
 function recallTool(bridge, context) {
   const session = Session.find(context.config, context);
-  if (session) {
-    // An engine is not told who started a turn.
-    const { messageChannel, deliveryContext, requesterSenderId } = context;
-    shared.origins.set(context.sessionId, { messageChannel, deliveryContext, requesterSenderId });
-  }
+  noteOrigin(context);
   return {
     ...tool,
     label: "Recall",
     // Otherwise it is hidden behind OpenClaw's tool search.
     catalogMode: "direct-only",
     async execute(_id, args) {
-      const reply = await bridge.call({ op: "recall", host: "openclaw", ...session?.names, arguments: args });
+      const reply = await bridge.call({ op: "recall", ...session?.names, arguments: args });
       if (reply.is_error) throw new Error(reply.text);
       return { content: toContent(reply), details: {} };
     },

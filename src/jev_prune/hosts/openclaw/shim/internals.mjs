@@ -6,8 +6,8 @@ import { getPluginRuntimeGatewayRequestScope } from "openclaw/plugin-sdk/plugin-
 export const shared = (globalThis[Symbol.for("jev-prune.openclaw")] ??= {
   /** Session id: what to run before each model request of its current turn. */
   watchers: new Map(),
-  /** Session id: where its current turn came from. */
-  origins: new Map(),
+  /** Session key: how to reach the person who started its latest turn, if one did. */
+  people: new Map(),
   hooked: new WeakSet(),
 });
 

@@ -2,8 +2,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout } from "node:timers/promises";
-import { resolveSessionAgentIds } from "openclaw/plugin-sdk/agent-scope-runtime";
-import { isIncognitoSessionKey } from "openclaw/plugin-sdk/routing";
+import { isIncognitoSessionKey, parseAgentSessionKey } from "openclaw/plugin-sdk/routing";
 import { getSessionEntry, resolveStorePath } from "openclaw/plugin-sdk/session-store-runtime";
 import { sessionManager } from "./internals.mjs";
 import { forModel, identity } from "./messages.mjs";
@@ -22,18 +21,22 @@ export class Session {
    * Returns null for a conversation that is left to OpenClaw: an incognito one, which must not
    * reach the archive, or a throwaway copy made for a memory flush or a skill review.
    */
-  static find(config, { sessionId, sessionKey, agentId }) {
+  static find(config, { sessionId, sessionKey, sessionTarget, agentId }) {
     if (!sessionId || !sessionKey || isIncognitoSessionKey(sessionKey)) return null;
-    if (sessionKey.includes(":internal-session-effects:")) return null;
-    agentId ??= resolveSessionAgentIds({ sessionKey, config }).sessionAgentId;
-    const storePath = resolveStorePath(config?.session?.store, { agentId });
-    const target = { agentId, sessionId, sessionKey, storePath };
-    return new Session(target, getSessionEntry({ agentId, sessionKey, storePath }) ?? {});
+    agentId ??= sessionTarget?.agentId ?? parseAgentSessionKey(sessionKey)?.agentId;
+    if (!agentId || sessionKey.includes(":internal-session-effects:")) return null;
+    const storePath =
+      sessionTarget?.storePath ?? resolveStorePath(config?.session?.store, { agentId });
+    return new Session({ agentId, sessionId, sessionKey, storePath });
   }
 
-  constructor(target, entry) {
+  constructor(target) {
     this.target = target;
-    this.entry = entry;
+    try {
+      this.entry = getSessionEntry(target) ?? {};
+    } catch {
+      this.entry = {}; // Reading the transcript will fail too, and that is reported.
+    }
   }
 
   /** How the bridge knows it. A key outlives its conversations; the id does not. */
@@ -64,7 +67,7 @@ export class Session {
     const loaded = await this.#tail({ maxBytes, onTruncated: () => (capped = true) });
     if (!capped) return messages;
     const given = new Map(messages.map((message, index) => [identity(message), index]));
-    const isGiven = (message) => message.role !== "compactionSummary" && given.has(identity(message));
+    const isGiven = (one) => one.role !== "compactionSummary" && given.has(identity(one));
     // What the user's own `historyLimit` drops stays dropped.
     const reply = contextOf(loaded).find((message) => message.stopReason === "toolUse");
     if (reply && !isGiven(reply)) return messages;

@@ -1,8 +1,8 @@
 // One turn of one session, through all of OpenClaw's retries: the shim that step.mjs drives.
 
 import { changes, identity } from "./messages.mjs";
+import tool from "./recall.mjs";
 import { perform, step } from "./step.mjs";
-import tool from "./tool.mjs";
 import { User } from "./user.mjs";
 
 // Any longer, and OpenClaw takes the run for stuck.
@@ -15,8 +15,6 @@ export class Turn {
   canRecall = true;
   /** Whether the transcript may differ from what the model is sent. */
   edited = false;
-  /** An action that was chosen in one of OpenClaw's callbacks and is carried out in another. */
-  decided = null;
 
   #call;
   #began = Date.now();
@@ -58,8 +56,9 @@ export class Turn {
     const shim = this.shim(messages, { signal, seconds: QUESTION_SECONDS });
     const reply = await step(shim, { canAsk: this.user.present });
     if (!this.canRecall && ["compact", "pause"].includes(reply.action)) {
-      await this.user.notify(`jev-prune cannot prune: ${NO_RECALL}.`, "warning");
+      this.user.notify(`jev-prune cannot prune: ${NO_RECALL}.`, "warning");
     }
+    await this.user.flush();
     return { reply, messages: this.#view(messages) };
   }
 

@@ -6,21 +6,33 @@ import { shared } from "./internals.mjs";
 /** The channel name of the Control UI, the TUI and the apps. */
 const OWN_CLIENTS = "webchat";
 
+/**
+ * Note whether a person started this turn, as opposed to a script, a timer or another agent. Only
+ * the makers of tools are told.
+ */
+export function noteOrigin({ sessionKey, messageChannel, deliveryContext, requesterSenderId }) {
+  shared.people.delete(sessionKey);
+  if (isSubagentSessionKey(sessionKey) || isCronSessionKey(sessionKey)) return;
+  if (messageChannel === OWN_CLIENTS) shared.people.set(sessionKey, {});
+  else if (requesterSenderId && deliveryContext?.to) {
+    shared.people.set(sessionKey, { chat: { ...deliveryContext } });
+  }
+}
+
 export class User {
   #api;
   #target;
+  /** Where to write, if the turn came from a chat app. */
+  #chat;
   #told = new Set();
+  #unshown = [];
 
   constructor(api, target) {
+    const person = shared.people.get(target.sessionKey);
+    this.present = person !== undefined;
     this.#api = api;
     this.#target = target;
-  }
-
-  /** Whether a person started this turn, as opposed to a script, a timer or another agent. */
-  get present() {
-    const { sessionKey } = this.#target;
-    if (isSubagentSessionKey(sessionKey) || isCronSessionKey(sessionKey)) return false;
-    return this.#origin.messageChannel === OWN_CLIENTS || this.#chat !== undefined;
+    this.#chat = person?.chat;
   }
 
   async ask({ title, choices }, { signal, seconds }) {
@@ -42,36 +54,37 @@ export class User {
     return result.answers?.answers.full?.[0] ?? null;
   }
 
-  /** Goes to the log and the session's history. A chat, which may be a group, gets only trouble. */
-  async notify(text, level) {
-    if (this.#told.has(text)) return;
+  /** Log a line now, and keep it for `flush`. */
+  notify(text, level) {
+    const log = this.#api.logger[level === "warning" ? "warn" : level];
+    if (level !== "info" && this.#told.has(text)) return;
     this.#told.add(text);
+    log(`${text} (${this.#target.sessionKey})`);
+    this.#unshown.push({ text, level });
+  }
+
+  /**
+   * Show the lines in the session's history, and in a chat, which may be a group, only trouble.
+   * Not before a turn's first request: an entry after the user's message would fail the turn.
+   */
+  async flush() {
     const { logger, config } = this.#api;
-    logger[level === "warning" ? "warn" : level](`${text} (${this.#target.sessionKey})`);
-    try {
-      const transcripts = await import("openclaw/plugin-sdk/session-transcript-runtime");
-      await transcripts.appendAssistantMirrorMessageByIdentity({ ...this.#target, config, text });
-      if (this.#chat && level !== "info") await this.#send({ text });
-    } catch (error) {
-      logger.warn(`jev-prune could not show a notice: ${error.message}`);
+    for (const { text, level } of this.#unshown.splice(0)) {
+      try {
+        const transcripts = await import("openclaw/plugin-sdk/session-transcript-runtime");
+        await transcripts.appendAssistantMirrorMessageByIdentity({ ...this.#target, config, text });
+        if (this.#chat && level !== "info") await this.#send({ text });
+      } catch (error) {
+        logger.warn(`jev-prune could not show a notice: ${error.message}`);
+      }
     }
-  }
-
-  get #origin() {
-    return shared.origins.get(this.#target.sessionId) ?? {};
-  }
-
-  /** Where to write, if somebody started this turn from a chat app. */
-  get #chat() {
-    const { deliveryContext: route, requesterSenderId } = this.#origin;
-    return requesterSenderId && route?.to && route.channel !== OWN_CLIENTS ? route : undefined;
   }
 
   async #send(payload) {
     const { sendDurableMessageBatch } = await import("openclaw/plugin-sdk/channel-outbound");
     const { channel, to, accountId, threadId } = this.#chat;
-    const route = { channel, to, accountId, threadId };
-    const sent = await sendDurableMessageBatch({ cfg: this.#api.config, ...route, payloads: [payload] });
+    const route = { cfg: this.#api.config, channel, to, accountId, threadId };
+    const sent = await sendDurableMessageBatch({ ...route, payloads: [payload] });
     if (sent.error) throw sent.error;
   }
 }
