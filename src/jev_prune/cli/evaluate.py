@@ -118,7 +118,11 @@ def _held_out(groups: dict[Path, str], named: list[str]) -> "Callable[[str], Sco
     from jev_prune.training.fit import fit
 
     read = train.stretches(list(groups), named, "Reading")
-    cuts = [(groups[path], cut) for path, stretch in read for cut in examples_of(stretch)]
+    cuts = [
+        (groups[path], cut)
+        for path, stretch in read
+        for cut in examples_of(stretch, path.parent.name)
+    ]
     return cache(lambda group: LocalScorer(fit([cut for own, cut in cuts if own != group])))
 
 

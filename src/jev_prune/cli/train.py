@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     if Path(args.output).is_dir() or not Path(args.output).parent.is_dir():
         raise InputError(f"cannot write {args.output}: give a file in a folder that exists")
     read = stretches(paths, args.paths, "Reading")
-    cuts = [cut for _, stretch in read for cut in examples_of(stretch)]
+    cuts = [cut for path, stretch in read for cut in examples_of(stretch, path.parent.name)]
     options.write(args.output, fit(cuts).dumps())
     terminal.note(
         f"Trained on {len(cuts):,} cuts of {len(paths):,} session(s). To use the weights, give"

@@ -141,9 +141,9 @@ def _of_shell(command: str, otherwise: Kind) -> Action:
 
 def _simple_commands(command: str) -> Iterator[list[str]]:
     """The words of each command, up to the body of the first here-document."""
-    end = command.find("\n", command.index("<<")) if "<<" in command else -1
+    before, opening, rest = command[:_LONGEST_COMMAND].partition("<<")
     words: list[str] = []
-    for word in [*_WORD.findall(command, 0, end if end >= 0 else _LONGEST_COMMAND), ";"]:
+    for word in [*_WORD.findall(before + opening + rest.partition("\n")[0]), ";"]:
         if word in _ENDS_COMMAND:
             if words:
                 yield words

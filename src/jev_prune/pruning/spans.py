@@ -6,14 +6,20 @@ from jev_prune.conversation import Range
 
 SHORTEST = 160
 LONGEST = 560
+"""In characters. A span runs longer only to finish its lines."""
 FEWEST_LINES = 3
 LONGEST_LINE = 3000
+"""A longer line is split."""
 
-# A line number, as hosts and `nl` print it, and a diff's mark.
+# A line number, as hosts and `nl` print it, or a diff's mark.
 _GUTTER = r"(?: *+\d++(?:→|\t|: ?|\|)|[+ ])?+"
-# Where a span may end, best first: before a top-level block or a hunk, then after a blank line.
-_BLOCK = re.compile(rf"\n(?:{_GUTTER}\r?\n(?={_GUTTER}\S)|(?=diff --git |@@ )|--\n)")
-_PARAGRAPH = re.compile(rf"\n{_GUTTER}\r?\n")
+# Where a span may end, best first: before a top-level block or a hunk, after a blank line, after
+# a closing brace.
+_BREAKS = (
+    re.compile(rf"\n(?:{_GUTTER}\r?\n(?={_GUTTER}\S)|(?=diff --git |@@ )|--\n)"),
+    re.compile(rf"\n{_GUTTER}\r?\n"),
+    re.compile(r"\}[);,]*+\r?\n"),
+)
 # The same inside a huge line: JSON-wrapped text, progress bars, data, prose.
 _BREAKS_IN_A_LINE = ("\\n\\n", "\\n", "\r", "},", ", ", " ", ",")
 
@@ -24,11 +30,7 @@ def split(text: str) -> list[Range]:
     start = 0
     while len(text) - start > 2 * SHORTEST:
         end = _end_of_span(text, start)
-        if len(text) - end < SHORTEST // 2 or (
-            len(text) - end < LONGEST
-            and text[end - 1] == "\n"
-            and text.count("\n", end, -1) < FEWEST_LINES - 1
-        ):
+        if len(text) - end < LONGEST_LINE and _is_scrap(text, end):
             break
         spans.append((start, end))
         start = end
@@ -36,22 +38,40 @@ def split(text: str) -> list[Range]:
     return spans
 
 
+def _is_scrap(text: str, start: int) -> bool:
+    """Whether what is left is too little to stand alone."""
+    if len(text) - start < SHORTEST // 2:
+        return True
+    return text[start - 1] == "\n" and text.count("\n", start, -1) + 1 < FEWEST_LINES
+
+
 def _end_of_span(text: str, start: int) -> int:
     low, high = start + SHORTEST, start + LONGEST
-    if found := _BLOCK.search(text, low, high) or _PARAGRAPH.search(text, low, high):
-        end = found.end()
+    for pattern in _BREAKS:
+        if found := pattern.search(text, low, high):
+            end = found.end()
+            break
     else:
-        end = (
-            text.find("\n", low + SHORTEST // 2, start + LONGEST_LINE) + 1
-            or text.rfind("\n", start, high) + 1
-        )
-    if not end:
-        if len(text) - start <= LONGEST_LINE and text[start - 1 : start] in ("", "\n"):
-            return len(text)
-        for mark in _BREAKS_IN_A_LINE:
-            if (at := text.rfind(mark, low, high)) >= 0:
-                return at + len(mark)
-        return min(high, len(text))
+        middle = low + SHORTEST // 2
+        torn = start > 0 and text[start - 1] != "\n" and text.find("\n", start, high) < 0
+        end = 0 if torn else _end_of_line(text, middle) or text.rfind("\n", start, middle) + 1
+        if not end:
+            return _break_in_a_line(text, low, high)
     for _ in range(FEWEST_LINES - text.count("\n", start, end)):
-        end = text.find("\n", end, end + LONGEST_LINE) + 1 or end
+        end = _end_of_line(text, end) or end
     return end
+
+
+def _end_of_line(text: str, at: int) -> int:
+    """0 if it is too far off."""
+    if end := text.find("\n", at, at + LONGEST_LINE) + 1:
+        return end
+    is_short_last_line = text.rfind("\n", max(len(text) - LONGEST_LINE, 0), at) >= 0
+    return len(text) if is_short_last_line else 0
+
+
+def _break_in_a_line(text: str, low: int, high: int) -> int:
+    for mark in _BREAKS_IN_A_LINE:
+        if (at := text.rfind(mark, low, high)) >= 0:
+            return at + len(mark)
+    return min(high, len(text))

@@ -30,6 +30,7 @@ Numbers = NDArray[np.float64]
 class Examples:
     """Spans from one cut. `need` and `facts` have a column for names and one for lines."""
 
+    project: str
     features: list[str]
     values: NDArray[np.float32]
     need: Numbers
@@ -37,14 +38,14 @@ class Examples:
     """How many the span holds, times the number of spans that it stands for."""
 
 
-def examples_of(conversation: Conversation) -> Iterator[Examples]:
+def examples_of(conversation: Conversation, project: str) -> Iterator[Examples]:
     # The gaps grow with the size, so that all the cuts together take linear time.
     for case in cases_of(conversation, FIRST_CUT, lambda size: max(14_000, size // 14)):
         if len(case.sources) >= FEWEST_FACTS:
-            yield _examples(case)
+            yield _examples(case, project)
 
 
-def _examples(case: Case) -> Examples:
+def _examples(case: Case, project: str) -> Examples:
     exchanges = survey(case.conversation, {}, Settings()).exchanges
     table = Table(case.conversation, exchanges)
     outputs, spans = table.features()
@@ -59,7 +60,9 @@ def _examples(case: Case) -> Examples:
     taken = np.array([draw() for _ in chance]) < chance
     taken &= np.repeat([not exchange.pin for exchange in exchanges], counts)
     weighted = facts / chance[:, None]
-    return Examples([*outputs, *spans], values[taken].astype("f4"), need[taken], weighted[taken])
+    return Examples(
+        project, [*outputs, *spans], values[taken].astype("f4"), need[taken], weighted[taken]
+    )
 
 
 def _need(case: Case, table: Table) -> Numbers:

@@ -1,6 +1,8 @@
 """Fitting the local scorer's two forests with LightGBM, and writing them down as tables."""
 
+from collections import Counter
 from collections.abc import Sequence
+from math import sqrt
 from typing import Any
 
 import lightgbm
@@ -12,14 +14,13 @@ from jev_prune.scorers.local.forest import MOST_TESTS, Forest, Tree, Weights
 from jev_prune.training.examples import Examples, Numbers
 
 FEWEST_CUTS = 10
-TREES = 200
+TREES = 250
 _QUANTILES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
-# Sessions are few and each has its quirks, so splits are drawn at random and held back firmly.
+# Sessions are few and each has its quirks, so a tree sees few features and takes a small step.
 _PARAMETERS = {
     "num_leaves": MOST_TESTS + 1,
-    "learning_rate": 0.15,
-    "extra_trees": True,
-    "feature_fraction": 0.3,
+    "learning_rate": 0.08,
+    "feature_fraction": 0.15,
     "min_data_in_leaf": 200,
     "lambda_l2": 2,
     "min_data_in_bin": 1,
@@ -45,7 +46,9 @@ def fit(cuts: Sequence[Examples]) -> Weights:
     levels = np.column_stack(
         [np.searchsorted(edges[n], column) for n, column in zip(features, values.T, strict=True)]
     ).astype(np.float32)
-    need = np.concatenate([cut.need for cut in cuts])
+    # One busy project must not drown the others.
+    counts = Counter(cut.project for cut in cuts)
+    need = np.concatenate([cut.need * sqrt(150 / (counts[cut.project] + 50)) for cut in cuts])
     facts = np.concatenate([cut.facts for cut in cuts])
     cut_of = np.repeat(np.arange(len(cuts)), [len(cut.need) for cut in cuts])
     names, lines = (

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from jev_prune.conversation import Conversation, Output
+from jev_prune.pruner import Target
 from jev_prune.pruning import excerpt
 from jev_prune.pruning.plan import make_plan
 from jev_prune.pruning.survey import survey
@@ -45,7 +46,7 @@ def scored_cases(conversation: Conversation) -> Iterator[Case]:
 
 def outcome_of(case: Case, scorer: Scorer, share: float, settings: Settings) -> Outcome:
     measured = survey(case.conversation, {}, settings)
-    target = sum(measured.whole) - int(measured.output_tokens * (1 - share))
+    target = Target().of(measured, Settings(keep_output=share))
     plan = make_plan(measured, target, scorer, lambda _: "a" * excerpt.ID_LENGTH)
     outputs = {exchange.position: exchange.output for exchange in measured.exchanges}
     texts = [output.text for output in outputs.values()]

@@ -29,7 +29,7 @@ class LocalScorer:
         weights = self._weights or forest.shipped()
         rates = weights.rates(*table.features(), list(map(len, table.rows)))
         values = coverage.values(table, *rates, failures.rows_to_keep(table, room), room)
-        spans = [Span(*span, value) for span, value in zip(table.ranges, values, strict=True)]
+        spans = [Span(a, b, value) for (a, b), value in zip(table.ranges, values, strict=True)]
         ratings = {}
         for number, reason in _reasons(table):
             rows = table.rows[number]
@@ -52,5 +52,5 @@ def _reasons(table: Table) -> Iterator[tuple[int, str]]:
         elif len(lines & newer) > _REPEATED * len(lines):
             yield number, "mostly repeated later"
         else:
-            yield number, "less likely to be needed than what stays"
+            yield number, "least likely to be needed"
         newer |= lines

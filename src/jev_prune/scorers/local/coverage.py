@@ -11,11 +11,12 @@ from heapq import heapify, heappop, heappush
 from jev_prune.pruning.excerpt import FIRST_MARKER_TOKENS, LATER_MARKER_TOKENS
 from jev_prune.scorers.local.features import Table
 
-NAMES_SHARE = 0.5
+NAMES_SHARE = 0.55
 """Of all that is needed, the part that is names. The rest is lines."""
 GAP_TOKENS = 1.5 * LATER_MARKER_TOKENS
 """What a gap is taken to cost: its marker, and more for making the excerpt harder to read."""
-POWER = 1.0
+POWER = 1.5
+"""A fact counts as its likeliest span does, and a little more for each other that holds it."""
 _UNITS = 1e12
 
 
@@ -87,8 +88,8 @@ def values(
 def _worth(
     table: Table, name_rates: Sequence[float], line_rates: Sequence[float]
 ) -> dict[bytes, int]:
-    """How much each fact is needed, from all the spans that hold it."""
-    worth: dict[bytes, int] = defaultdict(int)
+    """How much each fact is needed. Whole numbers add up alike in any order."""
+    worth: dict[bytes, float] = defaultdict(float)
     for held, rates, share in (
         (table.names, name_rates, NAMES_SHARE),
         (table.lines, line_rates, 1 - NAMES_SHARE),
@@ -96,9 +97,7 @@ def _worth(
         total = sum([len(facts) * rate for facts, rate in zip(held, rates, strict=True)])
         scale = _UNITS * share / (total or 1)
         for facts, rate in zip(held, rates, strict=True):
-            units = int((rate * scale) ** POWER)
+            units = (rate * scale) ** POWER
             for fact in facts:
                 worth[fact] += units
-    if POWER != 1:
-        return {fact: int(units ** (1 / POWER)) for fact, units in worth.items()}
-    return worth
+    return {fact: int(units ** (1 / POWER)) for fact, units in worth.items()}

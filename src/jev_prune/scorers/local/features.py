@@ -14,13 +14,13 @@ from jev_prune.conversation import Conversation, Range
 from jev_prune.pruning.spans import split
 from jev_prune.scorers import Exchange
 from jev_prune.scorers.local import history, words
-from jev_prune.scorers.local.talk import Talk
+from jev_prune.scorers.local.talk import FIELD, Talk
 
 Column = Sequence[float]
 
-_SIGNS = {"colons": b":", "brackets": b"(", "slashes": b"/", "quotes": b'"', "pluses": b"+"}
-_FIELD = 20
-_MASK = (1 << _FIELD) - 1
+_SIGNS = {"colons": b":", "brackets": b"(", "slashes": b"/", "comments": b"//", "pluses": b"+"}
+_NO_SIGN = bytes(set(range(256)).difference(b"\n\t:(/+"))
+_MASK = (1 << FIELD) - 1
 
 
 class Table:
@@ -41,7 +41,9 @@ class Table:
         self._spread = Counter(chain.from_iterable(self._words))
         names = words.names_among(self._spread)
         self._said = names & talk.age.keys()
-        self.names = list(map((names - self._said).intersection, self._words))
+        self._unsaid = names - self._said
+        self._all_names = list(map(names.intersection, self._words))
+        self.names = [names - self._said for names in self._all_names]
         """Of each span: the names that only tool output has shown."""
         self.lines = [lines - talk.lines for lines in self._all_lines]
         """The same for its lines."""
@@ -69,10 +71,12 @@ class Table:
                 strict=False,
             )
         )
+        total = sum(outputs["length"]) + 1
+        outputs["newer_output"] = [1 - upto / total for upto in accumulate(outputs["length"])]
         for name in ("heat", "said_names", "recent", "lasting", "name_density", "line_spread"):
             sums = [0, *accumulate(spans[name])]
             outputs[f"mean_{name}"] = [(sums[r.stop] - sums[r.start]) / len(r) for r in self.rows]
-            if name != "name_density":
+            if name in ("heat", "said_names", "lasting", "line_spread"):
                 padded = [0, 0, 0, *sums, *repeat(sums[-1], 3)]
                 spans[f"{name}_around"] = list(map(sub, padded[7:], padded))
         return outputs, spans
@@ -80,7 +84,8 @@ class Table:
     def _shape(self) -> dict[str, Column]:
         texts = self._texts
         sizes = [len(text) + 1 for text in texts]
-        heights = [text.count(b"\n") + 1 for text in texts]
+        signs = [text.translate(None, _NO_SIGN) for text in texts]
+        heights = [each.count(b"\n") + 1 for each in signs]
         ends = chain.from_iterable(repeat(self.ranges[r[-1]][1], len(r)) for r in self.rows)
         line_spread = Counter(chain.from_iterable(self.lines))
         return {
@@ -88,35 +93,31 @@ class Table:
             "before": [start for start, _ in self.ranges],
             "after": [last - end for last, (_, end) in zip(ends, self.ranges, strict=True)],
             "width": _per(sizes, heights),
-            "indent": _per([t.count(b"\t") + t.count(b"  ") for t in texts], heights),
+            "indent": _per(
+                [t.count(b"  ") + s.count(b"\t") for t, s in zip(texts, signs, strict=True)],
+                heights,
+            ),
             "word_density": _per(map(len, self._words), sizes),
             "name_density": _per(map(len, self.names), sizes),
             "line_density": _per(map(len, self.lines), sizes),
             "said_lines": list(map(sub, map(len, self._all_lines), map(len, self.lines))),
             "line_spread": _per(_sums(line_spread, self.lines), _counts(self.lines)),
-            **{n: _per(map(bytes.count, texts, repeat(s)), heights) for n, s in _SIGNS.items()},
+            **{n: _per(map(bytes.count, signs, repeat(s)), heights) for n, s in _SIGNS.items()},
         }
 
     def _relevance(self) -> dict[str, Column]:
         spread, age = self._spread, self._talk.age
-        close = self._talk.closeness(spread, len(self.ranges))
-        by_word = dict.fromkeys(spread, 0)
-        by_word.update({word: now | ever << _FIELD for word, (now, ever) in close.items()})
-        by_name = {
-            name: by_word[name] | int(16 * log(spread[name])) << 2 * _FIELD
-            for name in set().union(*self.names)
-        }
+        by_word = self._talk.closeness(spread, len(self.ranges))
+        by_name = {n: by_word[n] | int(16 * log(spread[n])) << 2 * FIELD for n in self._unsaid}
         for word in age.keys() & spread.keys():
-            by_word[word] |= 1 << 2 * _FIELD
-        by_said = {
-            name: int(3000 / (3 + age[name]) / sqrt(spread[name]))
-            | 1000 // spread[name] << _FIELD
-            | 1 << 2 * _FIELD
-            for name in self._said
-        }
+            by_word[word] |= 1 << 2 * FIELD
+        by_said = {}
+        for name in self._said:
+            warmth = int(3000 / (3 + age[name]) / sqrt(spread[name]))
+            by_said[name] = warmth | 1000 // spread[name] << FIELD | 1 << 2 * FIELD
         recent, lasting, known = _three_sums(by_word, self._words)
         name_recent, name_lasting, name_spread = _three_sums(by_name, self.names)
-        heat, rarity, said = _three_sums(by_said, map(self._said.intersection, self._words))
+        heat, rarity, said = _three_sums(by_said, map(self._said.intersection, self._all_names))
         roots = [sqrt(len(text) + 50) for text in self._texts]
         names = _counts(self.names)
         return {
@@ -147,4 +148,4 @@ def _sums(weights: Mapping[bytes, int], sets: Iterable[set[bytes]]) -> list[int]
 def _three_sums(weights: Mapping[bytes, int], sets: Iterable[set[bytes]]) -> list[list[int]]:
     """Three sums in one pass over each set, of weights that stand side by side in one number."""
     sums = _sums(weights, sets)
-    return [[each >> shift & _MASK for each in sums] for shift in (0, _FIELD, 2 * _FIELD)]
+    return [[each >> shift & _MASK for each in sums] for shift in (0, FIELD, 2 * FIELD)]

@@ -4,14 +4,18 @@ This is the strongest sign of what is needed next, far stronger than an output's
 whole numbers, so that a sum over a set does not depend on the order of the set.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import chain, repeat
 from math import log, log1p, sqrt
 
 from jev_prune.conversation import Call, Conversation, Text
 from jev_prune.scorers.local.words import encoded, lines_of, stems_of, words_of
 
-_RECENT_CALLS = 30
+FIELD = 20
+"""Bits for each of the weights that share one number, so that one pass sums them all."""
+
+_RECENT_CALLS = 20
 _HEAVIEST = 1000
 
 
@@ -22,8 +26,7 @@ class Talk:
         self.age: dict[bytes, int] = {}
         """For each word, the number of calls since it was last written."""
         self._recent: dict[bytes, float] = defaultdict(float)
-        self._lasting: dict[bytes, float] = defaultdict(float)
-        texts = []
+        texts, heard = [], []
         age = sum(isinstance(item, Call) for item in conversation.items)
         for item in conversation.items:
             if isinstance(item, Call):
@@ -33,48 +36,48 @@ class Talk:
                 texts.append(encoded(item.text))
             else:
                 continue
-            self._hear(words_of(texts[-1]), age)
+            heard.append(words := words_of(texts[-1]))
+            self.age.update(zip(words, repeat(age), strict=False))
+            if age < _RECENT_CALLS:
+                # One word of a search pattern says more than one word of a whole new file.
+                weight, recent = 0.85**age / sqrt(len(words) + 5), self._recent
+                for word in words:
+                    recent[word] += weight
+        self._mentions = Counter(chain.from_iterable(heard))
         self.lines = lines_of(b"\n".join(texts))
 
-    def _hear(self, words: set[bytes], age: int) -> None:
-        self.age.update(dict.fromkeys(words, age))
-        weight, lasting = 1 / (1 + age / 20), self._lasting
-        for word in words:
-            lasting[word] += weight
-        if age < _RECENT_CALLS:
-            # One word of a search pattern says more than one word of a whole new file.
-            weight, recent = 0.85**age / sqrt(len(words) + 5), self._recent
-            for word in words:
-                recent[word] += weight
-
-    def closeness(self, spread: Mapping[bytes, int], spans: int) -> dict[bytes, tuple[int, int]]:
-        """How close words are to the recent talk, and to all of it. Those far off are left out.
+    def closeness(self, spread: Mapping[bytes, int], spans: int) -> dict[bytes, int]:
+        """How close each word is to the recent talk and, in a second field, to all of it.
 
         Words are close if they share a stem, the more so the rarer it is. `spread` gives the
         number of spans that each word stands in.
         """
         recent: dict[bytes, float] = defaultdict(float)
         lasting: dict[bytes, float] = defaultdict(float)
-        said = sorted(self._lasting)
+        said = sorted(self._mentions)
         for word, stems in zip(said, stems_of(said), strict=True):
+            lately, often = (
+                self._recent.get(word, 0),
+                self._mentions[word] / (1 + self.age[word] / 20),
+            )
             for stem in stems:
-                lasting[stem] += self._lasting[word]
-                recent[stem] += self._recent.get(word, 0)
+                recent[stem] += lately
+                lasting[stem] += often
 
-        shown = [word for word in spread if len(word) > 2 and not word.isdigit()]
+        shown = [word for word in spread if len(word) > 3 and not word.isdigit()]
         bearers: dict[bytes, list[bytes]] = {stem: [] for stem in lasting}
         for word, stems in zip(shown, stems_of(shown), strict=True):
             for stem in stems:
                 if stem in bearers:
                     bearers[stem].append(word)
 
-        close: dict[bytes, tuple[int, int]] = {}
+        close = dict.fromkeys(spread, 0)
         for stem, words in bearers.items():
             if words:
                 rarity = log(1 + spans / sum(map(spread.__getitem__, words))) ** 2
                 now = min(int(50 * rarity * recent[stem]), _HEAVIEST)
                 ever = min(int(5 * rarity * log1p(lasting[stem])), _HEAVIEST)
+                both = now | ever << FIELD
                 for word in words:
-                    before = close.get(word)
-                    close[word] = (before[0] + now, before[1] + ever) if before else (now, ever)
+                    close[word] += both
         return close

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 _WORD_BYTES = bytes(c if re.match(rb"\w", bytes([c])) else 32 for c in range(256))
 # Dropping these makes a line equal to itself with a number, a diff's mark or another indent.
 _DECORATION = " \t\r0123456789+-:|→".encode()
-_SHORTEST_LINE = 20
+_SHORTEST_LINE = 17
 _SEARCH_HIT = re.compile(rb"\n[\w./]++(?:-[A-Za-z][\w./]*+)*+[:-]\d+[:-]")
 _COINED = re.compile(rb"[a-z][A-Z]|[^\W_]_[^\W_]|[A-Za-z]\d")
-_STEM = re.compile(rb"([A-Z]?[a-z]{3,5}|\n)[a-z]*")
+_STEM = re.compile(rb"([A-Za-z][a-z]{2,5}+|\n)[a-z]*+")
 
 
 def encoded(text: str) -> bytes:
