@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jev_prune.cli import main
-from jev_prune.hosts.openclaw import json5text
+from jev_prune.hosts import json5text
 
 CONFIGS = [
     "{}",

@@ -11,7 +11,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from jev_prune.hosts.openclaw import json5text
+from jev_prune.hosts import json5text
 from tests.hosts.driver import Driver, Session
 from tests.hosts.provider import Call
 from tests.hosts.sandbox import JsonLines, Sandbox, kill, until

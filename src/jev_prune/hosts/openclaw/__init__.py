@@ -13,8 +13,7 @@ from typing import Any
 
 from jev_prune import hosts
 from jev_prune.files import write_atomically
-from jev_prune.hosts import HostError, Installer, User
-from jev_prune.hosts.openclaw import json5text
+from jev_prune.hosts import HostError, Installer, User, json5text
 
 ID = "jev-prune"
 SHIM = Path(__file__).with_name("shim")

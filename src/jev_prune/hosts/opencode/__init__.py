@@ -8,8 +8,7 @@ from pathlib import Path
 
 from jev_prune import hosts
 from jev_prune.files import write_atomically
-from jev_prune.hosts import HostError, Installer, User
-from jev_prune.hosts.openclaw import json5text
+from jev_prune.hosts import HostError, Installer, User, json5text
 
 SOURCE = Path(__file__).with_name("plugin")
 ENTRY = "./jev-prune/tui.js"
