@@ -5,14 +5,17 @@
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 from jev_prune.conversation import Conversation
 from jev_prune.scorers import Exchange, Rating, Scores, Span
-from jev_prune.scorers.local import coverage, failures, forest
+from jev_prune.scorers.local import coverage, forest, verdicts
 from jev_prune.scorers.local.features import Table
 
 _REPEATED = 0.8
+_TEST_LOG = 0.01
+"""A list of passing tests is full of names on the topic, and of no use beside its verdict."""
 
 
 class LocalScorer:
@@ -28,7 +31,11 @@ class LocalScorer:
         table = Table(conversation, exchanges)
         weights = self._weights or forest.shipped()
         rates = weights.rates(*table.features(), list(map(len, table.rows)))
-        values = coverage.values(table, *rates, failures.rows_to_keep(table, room), room)
+        for exchange, rows in zip(exchanges, table.rows, strict=True):
+            if exchange.action.kind == "test":
+                for each, row in product(rates, rows):
+                    each[row] *= _TEST_LOG
+        values = coverage.values(table, *rates, verdicts.rows_to_keep(table, room), room)
         spans = [Span(a, b, value) for (a, b), value in zip(table.ranges, values, strict=True)]
         ratings = {}
         for number, reason in _reasons(table):

@@ -13,7 +13,7 @@ from jev_prune.scorers.local.features import Table
 
 NAMES_SHARE = 0.55
 """Of all that is needed, the part that is names. The rest is lines."""
-GAP_TOKENS = 1.5 * LATER_MARKER_TOKENS
+GAP_TOKENS = 2.5 * LATER_MARKER_TOKENS
 """What a gap is taken to cost: its marker, and more for making the excerpt harder to read."""
 POWER = 1.5
 """A fact counts as its likeliest span does, and a little more for each other that holds it."""
