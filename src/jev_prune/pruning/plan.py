@@ -96,7 +96,9 @@ def make_plan(
         over = plan.tokens_after + sum(survey.now[at] for at in plan.dropped) - target
         if over <= 0 or room <= 0:
             break
-        room = room - over * 2**attempt if attempt < _ATTEMPTS - 1 else 0
+        # A step as small as the miss could leave the same spans chosen, time after time.
+        step = (over + 20 + room // 200) * 3 ** (attempt - 1)
+        room = room - step if attempt < _ATTEMPTS - 1 else 0
     validate(plan)
     return plan if plan.tokens_after < plan.tokens_before else unchanged
 
