@@ -66,8 +66,8 @@ def _end_of_line(text: str, at: int) -> int:
     """0 if it is too far off."""
     if end := text.find("\n", at, at + LONGEST_LINE) + 1:
         return end
-    is_short_last_line = text.rfind("\n", max(len(text) - LONGEST_LINE, 0), at) >= 0
-    return len(text) if is_short_last_line else 0
+    earliest = len(text) - LONGEST_LINE - 1
+    return len(text) if earliest < 0 or text.find("\n", earliest, at) >= 0 else 0
 
 
 def _break_in_a_line(text: str, low: int, high: int) -> int:

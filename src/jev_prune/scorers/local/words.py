@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable
 
 _WORD_BYTES = bytes(c if re.match(rb"\w", bytes([c])) else 32 for c in range(256))
-# Dropping these makes a line equal to itself with a number, a diff's mark or another indent.
-_DECORATION = " \t\r0123456789+-:|→".encode()
-_SHORTEST_LINE = 17
+# Without these a line equals itself with a line number, a diff's mark or other spacing.
+_SPACING = b" \t\r"
+_GUTTER = "0123456789+-:|→".encode()
+_SHORTEST_LINE = 19
 _SEARCH_HIT = re.compile(rb"\n[\w./]++(?:-[A-Za-z][\w./]*+)*+[:-]\d+[:-]")
 _COINED = re.compile(rb"[a-z][A-Z]|[^\W_]_[^\W_]|[A-Za-z]\d")
 _STEM = re.compile(rb"([A-Za-z][a-z]{2,5}+|\n)[a-z]*+")
@@ -29,8 +30,8 @@ def words_of(data: bytes) -> set[bytes]:
 
 def lines_of(data: bytes) -> set[bytes]:
     """The lines that are too long to be guessed, without their decoration."""
-    lines = data.translate(None, _DECORATION).split(b"\n")
-    return {line for line in lines if len(line) >= _SHORTEST_LINE}
+    lines = data.translate(None, _SPACING).split(b"\n")
+    return {bare for line in lines if len(bare := line.lstrip(_GUTTER)) >= _SHORTEST_LINE}
 
 
 def without_places(hits: bytes) -> bytes:
