@@ -5,6 +5,7 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +15,7 @@ from jev_prune.errors import PruneError
 from jev_prune.gateway.replies import Watcher
 from jev_prune.live import Session, Snapshot
 from jev_prune.live.policy import Reply
+from jev_prune.pruning.plan import Plan
 from jev_prune.store import Store, default_path
 
 T = TypeVar("T")
@@ -142,6 +144,16 @@ class Recent(Generic[T]):
             return value
 
 
+class _Session(Session):
+    _scoring = ThreadPoolExecutor(1)
+
+    def propose_prune(self) -> Plan:
+        """Local scoring is all CPU. More threads would only take memory and slow the streams."""
+        if self.settings.scorer == "local":
+            return self._scoring.submit(super().propose_prune).result()
+        return super().propose_prune()
+
+
 class Engine:
     def __init__(
         self, tell: Callable[[str], None], window: int = 0, shell_recall: bool = False
@@ -161,7 +173,7 @@ class Engine:
             if self._store is None or _identity() != self._opened:
                 self._store, self._opened = Store.open(), _identity()
             store = self._store
-        return Session(store, chosen or settings.load(), snapshot)
+        return _Session(store, chosen or settings.load(), snapshot)
 
 
 def _identity() -> int | None:

@@ -11,7 +11,7 @@ from jev_prune import formats
 from jev_prune.conversation import Conversation, Item
 from jev_prune.formats import anthropic, chat, parts, responses
 
-_KEPT_BYTES = 4 * 2**20
+_KEPT_BYTES = 2 * 2**20
 """The beginnings kept, besides the latest. Parsed, they take about three times as much."""
 _UNSETTLED = 4
 """Clients move their cache marks along the last few messages."""

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import ctypes
 import logging
 import signal
+import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +51,7 @@ class Gateway:
 
     async def serve(self, port: int, ready: Callable[[int], object]) -> None:
         """Listen on loopback until `stopping` is set. `ready` is given the port."""
+        _share_one_heap()
         # aiohttp's own log quotes malformed requests, credentials and all.
         silent = logging.Logger("gateway", logging.CRITICAL + 1)
         server = web.Server(
@@ -186,6 +189,13 @@ class Gateway:
             elif reply.status in (400, 413):
                 watcher.overflowed = is_overflow(whole)
             return upstream.copy(reply, whole)
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, and each would keep the megabytes that a request needed."""
+    m_arena_max = -8
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(m_arena_max, 1)
 
 
 def _is_local_program(headers: Mapping[str, str]) -> bool:

@@ -79,6 +79,8 @@ class Projection:
     """Fingerprints of the excerpts, so that one already in place need not be looked up."""
     dropped: frozenset[str] = frozenset()
     """Digests of the signatures of thinking that was dropped, which is for good."""
+    _excerpts: dict[str, str] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """By fingerprint, once rendered: the gateway applies a projection again and again."""
 
     def apply(self, shown: Conversation, lookup: Lookup) -> Projected:
         if not self.cuts:
@@ -108,7 +110,11 @@ class Projection:
         if key not in self.cuts:
             original, _ = restore(shown, lookup)
             key = fingerprint(original)
-        return excerpt.shortened(original, self.cuts[key]) if key in self.cuts else None
+        if (cut := self.cuts.get(key)) is None:
+            return original if key in self.cuts else None
+        if key not in self._excerpts:
+            self._excerpts[key] = excerpt.render(original, cut)
+        return replace(original, text=self._excerpts[key], attachments=())
 
     def _drops(self, thinking: Thinking) -> bool:
         return bool(self.dropped) and digest(thinking.signature) in self.dropped
@@ -133,7 +139,7 @@ class Projection:
         return json.dumps({"cuts": cuts, **sets}, separators=(",", ":"))
 
     @staticmethod
-    @lru_cache(maxsize=64)
+    @lru_cache(maxsize=4)
     def from_json(text: str) -> "Projection":
         if not text:
             return Projection()
