@@ -5,11 +5,13 @@ import pytest
 
 from jev_prune import formats, secrets
 from jev_prune.conversation import Call, Conversation, Output, Text, Usage
+from jev_prune.errors import ScorerError
 from jev_prune.pages.preview import preview_page
 from jev_prune.pruner import Pruner
 from jev_prune.pruning.excerpt import Cut
 from jev_prune.pruning.plan import Plan
 from jev_prune.replay import strategies
+from jev_prune.replay.compare import Comparison
 from jev_prune.replay.context import Assumptions, Context
 from jev_prune.replay.script import script_of
 from jev_prune.scorers import Scores
@@ -44,11 +46,24 @@ def test_pruning_avoids_the_summaries_that_lose_the_users_words(replay, home):
     assert not home.exists()
 
 
-def test_words_that_fill_the_window_still_need_a_summary(replay):
+@pytest.mark.parametrize("when_full", ["prune-then-compact", "ask"])
+def test_words_that_fill_the_window_still_need_a_summary(replay, when_full):
     talk = [step for use in reads(12) for step in (use, source(use.id, 55 + int(use.id[5:])))]
-    report = replay(conversation(talk), "--window", "15k")
+    report = replay(conversation(talk), "--window", "15k", "--when-full", when_full)
     assert report["summaries_pruned"] >= report["summaries_without_output"] >= 1
     assert report["strategies"]["pruned"]["requests_over_window"] == 0
+
+
+def test_a_scorer_that_fails_ends_the_replay():
+    class Broken:
+        name = "broken"
+
+        def score(self, *_):
+            raise ScorerError("no answer")
+
+    comparison = Comparison(Assumptions(15_000), Settings(), Broken())
+    with pytest.raises(ScorerError, match="no answer"):
+        comparison.add("name", formats.read(conversation(reads(20))))
 
 
 def test_thinking_is_dropped_only_for_a_model_that_binds_it(replay):

@@ -45,6 +45,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="recent history kept beside a summary (default: 6k)",
     )
     add("--price", metavar="USD", type=_price, help="for a million input tokens (default: 3)")
+    add(
+        "--when-full",
+        type=str.lower,
+        choices=("prune-then-compact", "ask"),
+        default="prune-then-compact",
+        help="the setting to replay (default: prune-then-compact)",
+    )
     add("--no-partial-cache", action="store_true", help="any edit uncaches the whole history")
     add("--model", help="replay as this model, whose thinking a prune may have to drop")
 
@@ -73,6 +80,7 @@ def run(args: argparse.Namespace) -> int:
     given = {key: vars(args)[key] for key in ("summary_tokens", "tail_tokens", "price", "model")}
     assumed = Assumptions(
         args.window,
+        args.when_full,
         partial_cache=not args.no_partial_cache,
         **{key: value for key, value in given.items() if value is not None},
     )

@@ -17,7 +17,7 @@ STANDING = ("prune", "prune-then-compact")
 
 CARRYING = 0.075
 """What the prunable part of a token of output costs at each request, in uncached tokens."""
-PRUNE_COST = 80_000
+PRUNE_COST = 65_000
 """What a prune is taken to cost in recalls and lost facts, in uncached tokens."""
 BURST_TOKENS = 100_000
 """So much new output is pruned however young it is."""

@@ -20,8 +20,10 @@ LABELS = {
 }
 
 Mask = tuple[float, float]
-_MASKS: list[Mask] = list(product((0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4), (0.1, 0.2, 0.3, 0.45, 1)))
-_SAME_COST = 1.005
+_MASKS: list[Mask] = list(
+    product((0, 0.025, 0.05, 0.1, 0.2, 0.35), (0.15, 0.25, 0.3, 0.35, 0.4, 0.45, 0.55, 1))
+)
+_SAME_COST = 1.01
 
 
 @dataclass(slots=True)
@@ -46,7 +48,7 @@ class Comparison:
         script = script_of(history, self.assumed.model)
         if not script.steps:
             return
-        settings = replace(self.settings, when_full="prune-then-compact")
+        settings = replace(self.settings, when_full=self.assumed.when_full)
         with Store(None) as store:
             pruning = strategies.Pruning(store, settings, self.scorer)
             runs = {
@@ -61,7 +63,7 @@ class Comparison:
         self.sessions.append(Replayed(name, runs, masks))
 
     def results(self) -> "Results":
-        """Masking gets its best setting, with hindsight, of those that cost no more than ours."""
+        """Masking gets its best setting, with hindsight, of those that cost what ours does."""
         masks = {m: sum((s.masks[m].tally for s in self.sessions), Tally()) for m in _MASKS}
         ours = sum(session.runs["pruned"].tally.cost for session in self.sessions)
         allowed = max(ours * _SAME_COST, min(tally.cost for tally in masks.values()))

@@ -14,6 +14,8 @@ from jev_prune.replay.script import Need, Script, Step
 class Assumptions:
     window: int
     """The size at which the host compacts."""
+    when_full: str = "prune-then-compact"
+    """With `ask`, the user chooses Prune whenever it is offered, and otherwise Compact."""
     summary_tokens: int = 5_000
     tail_tokens: int = 6_000
     """The newest part of the history, which the host keeps beside its summary."""

@@ -95,24 +95,23 @@ def _reconcile(steps: list[Step], sizes: list[int]) -> int:
 
 
 def _note_needs(items: list[Item], steps: list[Step]) -> None:
-    facts = [set(_facts(item)) for item in items]
-    used = {fact for at, item in enumerate(items) if isinstance(item, Call) for fact in facts[at]}
+    calls = {at: set(_facts(item)) for at, item in enumerate(items) if isinstance(item, Call)}
+    unsaid: set[str] = set().union(*calls.values())
     sources: dict[str, list[int]] = {}
-    said: set[str] = set()
     for step in steps:
         for at in step.sent:
             if isinstance(items[at], Output):
-                for fact in facts[at] & used:
+                for fact in unsaid.intersection(_facts(items[at])):
                     sources.setdefault(fact, []).append(at)
             else:
-                said |= facts[at]
+                unsaid.difference_update(_facts(items[at]))
+        for at in filter(calls.__contains__, step.reply):
+            if copied := sorted(fact for fact in calls[at] & unsaid if fact in sources):
+                step.needs.append([Need(fact, tuple(sources[fact])) for fact in copied])
+            unsaid -= calls[at]
         for at in step.reply:
-            if isinstance(items[at], Call):
-                copied = sorted((facts[at] - said) & sources.keys())
-                said |= facts[at]
-                if copied:
-                    step.needs.append([Need(fact, tuple(sources[fact])) for fact in copied])
-        said.update(*(facts[at] for at in step.reply))
+            if at not in calls:
+                unsaid.difference_update(_facts(items[at]))
 
 
 def _facts(item: Item) -> Iterator[str]:

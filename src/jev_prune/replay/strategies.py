@@ -95,11 +95,16 @@ class Pruning:
             overhead=context.script.overhead,
             time=step.usage.time,
         )
-        session = _Watched(
-            self.store, self.settings, snapshot, _Metered(self.scorer, context.tally)
-        )
+        scorer = _Metered(self.scorer, context.tally)
+        session = _Watched(self.store, self.settings, snapshot, scorer)
         # As a real host does, this one says so when its own count reaches the limit.
-        reply = policy.step(session, "threshold" if context.size >= limit else None)
+        trigger = "threshold" if context.size >= limit else None
+        reply = policy.step(session, trigger, can_ask=True)
+        for answer in ("Prune", "Compact"):
+            if reply.question and answer in reply.question.choices:
+                reply = policy.step(session, trigger, True, reply.episode, answer)
+        if scorer.failure:
+            raise scorer.failure  # The policy carries on without the prune, but figures cannot.
         self.last_plan = session.plan or self.last_plan
         context.edit(reply.edits, [at for (at,) in reply.drop_thinking])
         if reply.action == "compact":
@@ -119,11 +124,16 @@ class _Watched(Session):
 class _Metered:
     def __init__(self, scorer: Scorer, tally: Tally) -> None:
         self.name = scorer.name
+        self.failure: PruneError | None = None
         self._scorer, self._tally = scorer, tally
 
     def score(self, conversation: Conversation, exchanges: Sequence[Exchange], room: int) -> Scores:
         start = time.perf_counter()
-        scores = self._scorer.score(conversation, exchanges, room)
+        try:
+            scores = self._scorer.score(conversation, exchanges, room)
+        except PruneError as error:
+            self.failure = error
+            raise
         self._tally.scorer_seconds += time.perf_counter() - start
         self._tally.scorer_cost += scores.report.get("dollars", 0.0)
         return scores

@@ -81,11 +81,12 @@ def assumptions(results: Results) -> list[str]:
     when = f"{batch:,} more have gathered" if batch < assumed.window else "the context is full"
     cache = "what follows it" if assumed.partial_cache else "all but the system prompt"
     return [
-        'jev-prune runs as when_full = "prune-then-compact".',
+        f'jev-prune runs as when_full = "{assumed.when_full}".'
+        + " The answer is Prune, or else Compact." * (assumed.when_full == "ask"),
         f"A summary takes {assumed.summary_tokens:,} tokens and keeps {assumed.tail_tokens:,} of "
         "recent history. It is charged for its input only, and holds no fact or message verbatim.",
         f"Masking keeps the newest {keep:,} tokens of output, once {when} or the cache has "
-        "expired: the setting that loses the fewest facts at no more than jev-prune's cost, or "
+        "expired: the setting that loses the fewest facts within 1% of jev-prune's cost, or "
         "else its cheapest.",
         f"Input costs ${assumed.price:g} a million tokens, times {assumed.cache_read:g} to read "
         f"from the cache and {assumed.cache_write:g} to write. An edit uncaches {cache}, and the "
