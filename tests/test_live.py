@@ -232,7 +232,8 @@ def test_a_fork_keeps_cuts_and_search_but_a_lookalike_gets_neither(persists):
     assert send(op="recall", arguments={"search": "part2_step_9"})["is_error"]
 
 
-def test_a_new_result_with_an_old_id_and_text_is_not_cut():
+def test_a_new_result_with_an_old_id_and_text_is_not_cut(monkeypatch):
+    monkeypatch.setenv("JEV_PRUNE_KEEP_OUTPUT", "0")
     shim = Shim(full(), persists=False)
     shim()
     shim.messages = shim.messages + conversation(reads(1))[1:]
@@ -241,7 +242,8 @@ def test_a_new_result_with_an_old_id_and_text_is_not_cut():
     assert (texts[0] == source("part0"), texts[-1] == source("part0")) == (False, True)
 
 
-def test_invalidated_thinking_stays_dropped_and_later_thinking_stays():
+def test_invalidated_thinking_stays_dropped_and_later_thinking_stays(monkeypatch):
+    monkeypatch.setenv("JEV_PRUNE_KEEP_OUTPUT", "0")
     messages = conversation(reads(24), "anthropic", closing=None, thinking=True)
     shim = Shim(messages, persists=False, format="anthropic", model="claude-opus-5-6")
     assert "thinking blocks" in shim()["notice"]

@@ -60,6 +60,7 @@ def test_a_long_handoff_of_the_calling_thread_is_bounded_and_recallable(tmp_path
     monkeypatch.setenv("CODEX_HOME", str(tmp_path))
     items = conversation(reads(30), "responses")
     rows = [{"type": "session_meta", "payload": {"id": THREAD}}]
+    rows[0]["payload"]["base_instructions"] = {"text": "You are an agent."}
     rows += [{"type": "response_item", "payload": {"type": "message"} | item} for item in items]
     rollout = tmp_path / f"sessions/2027/01/02/rollout-2027-01-02T10-00-00-{THREAD}.jsonl"
     rollout.parent.mkdir(parents=True)
@@ -67,7 +68,9 @@ def test_a_long_handoff_of_the_calling_thread_is_bounded_and_recallable(tmp_path
 
     made = call("handoff", {"goal": "Carry on"}, THREAD).structured_content
     assert not made["complete"] and len(made["text"]) < 12_000 and made["shortened"]
-    assert jev_prune.recall(made["recall_id"]).count("### Tool call") == 30
+    whole = jev_prune.recall(made["recall_id"])
+    assert whole.count("### Tool call") == 30
+    assert "You are an agent" not in whole and "the host's own prompt" in whole
     search = {"search": "part1_step_4"}
     assert "part1_step_4" in call("recall", search, THREAD).content[0].text
     assert "No pruned output" in call("recall", search, "another").content[0].text

@@ -36,6 +36,8 @@ class Text:
     kind: Literal["system", "user", "assistant"]
     text: str
     attachments: tuple[Attachment, ...] = ()
+    is_setup: bool = False
+    """A host's own prompt or tool definitions, which any new session brings for itself."""
 
 
 @dataclass(slots=True)

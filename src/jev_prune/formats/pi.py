@@ -43,7 +43,8 @@ def _instructions(message: Any) -> Text:
     text, attachments = content_of(message.get("content"))
     sections = (message.get("sections") or {}).values()
     tools = map(as_text, message.get("toolsAdded") or ())
-    return Text("system", "\n".join(filter(None, [text, *sections, *tools])), attachments)
+    whole = "\n".join(filter(None, [text, *sections, *tools]))
+    return Text("system", whole, attachments, is_setup=message["role"] == "system")
 
 
 def _reply(message: Any, index: int) -> Iterator[Item]:

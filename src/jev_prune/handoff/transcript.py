@@ -24,8 +24,15 @@ def from_transcript(
     scorer: Scorer | None = None,
 ) -> Handoff:
     """What is cut is archived before this returns."""
-    # Thinking is left out, so it takes none of the budget. It still shows what the model has seen.
-    items = [Thinking("") if isinstance(item, Thinking) else item for item in conversation.items]
+    # What is left out takes none of the budget, but thinking still shows what the model has seen.
+    items = [
+        Thinking("")
+        if isinstance(item, Thinking)
+        else Text("system", "")
+        if _is_setup(item)
+        else item
+        for item in conversation.items
+    ]
     aimed = replace(conversation, items=[*items, Text("user", checked_goal(goal))])
     pruner = Pruner(store, settings, name_for(conversation), scorer, excerpt.VIA_SHELL)
     plan = pruner.plan_for(aimed, target)
@@ -47,6 +54,8 @@ def from_transcript(
         elif isinstance(item, Call):
             blocks.append(Block(key, "tool_call", masker(_text_of(item)), item.name, item.id))
             verdicts.append(Verdict(key, "pinned", "calls always stay"))
+        elif _is_setup(item):
+            verdicts.append(Verdict(key, "dropped", "the host's own prompt and tools"))
         elif isinstance(item, Text):
             blocks.append(Block(key, item.kind, masker(item.text)))
             verdicts.append(Verdict(key, "pinned", "words always stay"))
@@ -67,6 +76,10 @@ def from_transcript(
     return Handoff(
         goal, "transcript", source, blocks, verdicts, source_bytes, shown, plan.scores.report
     )
+
+
+def _is_setup(item: Item) -> bool:
+    return isinstance(item, Text) and item.is_setup
 
 
 def _text_of(item: Item) -> str:

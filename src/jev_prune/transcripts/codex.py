@@ -109,7 +109,8 @@ def _is_reply(item: Any) -> bool:
 def _instructions(meta: Any) -> list[Item]:
     prompt = (meta.get("base_instructions") or {}).get("text")
     tools = meta.get("dynamic_tools")
-    return [Text("system", text) for text in (prompt, tools and json.dumps(tools)) if text]
+    texts = (prompt, tools and json.dumps(tools))
+    return [Text("system", text, is_setup=True) for text in texts if text]
 
 
 def _with_ancestors(

@@ -60,7 +60,8 @@ def stretches(records: Iterable[Any], path: Path | None, original: bool) -> Iter
             f"{path or 'the export'} holds {len(others) + 1} Hermes sessions; "
             "export one with --session-id, or give the path of state.db"
         )
-    prompt: list[Item] = [Text("system", text) for text in [session.get("system_prompt")] if text]
+    text = session.get("system_prompt")
+    prompt: list[Item] = [Text("system", text, is_setup=True)] if text else []
     active = [row for row in session["messages"] if row.get("active", 1)]
     compacted = [r for r in session["messages"] if r.get("compacted") and not r.get("active", 1)]
     seen: set[str] = set()
