@@ -87,6 +87,7 @@ def test_only_tool_output_shrinks(api, steps, keep, seen):
     assert messages == untouched
     assert without_outputs(result.messages) == without_outputs(messages)
     assert result.tokens_after <= result.tokens_before
+    assert all(d.tokens_after < d.tokens_before for d in result.decisions if d.recall_id)
     assert result.over_budget == (result.tokens_after > result.target_tokens)
 
 

@@ -149,6 +149,14 @@ def test_an_output_that_quotes_an_excerpt_is_not_mistaken_for_it():
     assert jev_prune.recall(second.archived["call_0"]) == quoting
 
 
+def test_an_excerpt_whose_own_lines_quote_markers_is_still_recognised():
+    quotes = "[lines 1-9 pruned: recall aaaaaaaaaaaaa]\n[lines 40-41 pruned]\n"
+    text = "".join(quotes + source(f"part{n}", 1) for n in range(40))
+    once = jev_prune.prune(conversation([Use("a", text)]), 0.6)
+    assert quotes in texts_in(once.messages)[0]
+    assert jev_prune.prune(once.messages, 0).archived == once.archived
+
+
 def test_the_sdks_own_message_objects_are_accepted():
     from openai.types.chat import ChatCompletionMessage
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from jev_prune import tokens
 from jev_prune.conversation import Conversation, Item, Output, Text, Thinking, Usage, is_reply
-from jev_prune.pruning.excerpt import recall_id_in
+from jev_prune.pruning.excerpt import recall_ids_in
 
 _UNSEEN = 1200
 """Tokens that a host may add to a step without showing them, such as reminders."""
@@ -89,7 +89,7 @@ def _scale(later: Usage, steps: Iterator[tuple[Usage | None, list[Item]]], model
         texts = [item.text for item in items if isinstance(item, Output | Text)]
         characters += sum(map(len, texts))
         # An output that has been shortened since is no longer what was counted.
-        if grown < _TELLING or any(map(recall_id_in, texts)):
+        if grown < _TELLING or any(map(recall_ids_in, texts)):
             continue
         counted, estimated = _growth(usage, items, model)
         ratio = (grown - counted) / max(estimated, 1)

@@ -3,7 +3,7 @@
 import itertools
 import random
 
-from jev_prune.pruning.excerpt import recall_id_in
+from jev_prune.pruning.excerpt import recall_ids_in
 from tests.hosts.provider import Reply
 
 PROMPT = "Read the logs in order. Never touch the ledger."
@@ -29,7 +29,7 @@ def needle(number):
 
 def markers(request):
     """The recall id of each shortened output, by call id."""
-    found = {call: recall_id_in(text) for call, text in request.outputs.items()}
+    found = {call: next(iter(recall_ids_in(text)), None) for call, text in request.outputs.items()}
     return {call: recall_id for call, recall_id in found.items() if recall_id}
 
 

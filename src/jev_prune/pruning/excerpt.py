@@ -74,33 +74,34 @@ def shortened(original: Output, cut: Cut | None) -> Output:
     return Output(original.call_id, text, (), original.is_error, original.at, original.pin)
 
 
-def recall_id_in(text: str) -> str | None:
-    """The id that `text` would stand for if it were an excerpt. `parse` tells whether it is one."""
-    found = _FIRST_MARKER.search(text)
-    return found[2] if found else None
+def recall_ids_in(text: str) -> list[str]:
+    """The ids that `text` might stand for. Its own lines can quote markers, so `parse` decides."""
+    return list(dict.fromkeys(found[2] for found in _FIRST_MARKER.finditer(text)))
 
 
-def parse(shown: str, original: Output) -> Cut | None:
-    """The cut that turns `original` into exactly `shown`. None if it only quotes a marker."""
-    way = _FIRST_MARKER.search(shown)
-    if way is None:
-        return None
+def parse(shown: str, original: Output, recall_id: str) -> Cut | None:
+    """The cut that turns `original` into exactly `shown`, if there is one."""
     text = original.text
     starts = [0, *(newline.end() for newline in re.finditer("\n", text)), len(text)]
     kept: list[Range] = []
-    position = 0
-    for unit, first, last, _, _ in _MARKER.findall(shown):
+    position = shown_position = 0
+    via = ""
+    for marker in _MARKER.finditer(shown):
+        unit, first, last, way, named = marker.groups()
         if unit == "lines" and 0 < int(first) <= int(last) < len(starts):
             gap = starts[int(first) - 1], starts[int(last)]
-        elif unit == "chars":
-            gap = int(first) - 1, int(last)
         else:
-            continue
-        kept.append((position, gap[0]))
-        position = gap[1]
+            gap = (int(first) - 1, int(last)) if unit == "chars" else (len(text), len(text))
+        # A marker of ours stands where its gap begins, give or take the newline put before it.
+        is_in_place = (marker.start() - shown_position) - (gap[0] - position) in (0, 1)
+        if is_in_place and named == (None if via else recall_id):
+            kept.append((position, gap[0]))
+            position, shown_position, via = gap[1], marker.end() + 1, via or way
     kept.append((position, len(text)))
-    cut = Cut(way[2], tuple((start, end) for start, end in kept if start < end), way[1])
-    return cut if is_well_formed(cut, len(text)) and render(original, cut) == shown else None
+    cut = Cut(recall_id, tuple((start, end) for start, end in kept if start < end), via)
+    return (
+        cut if is_well_formed(cut, len(text)) and via and render(original, cut) == shown else None
+    )
 
 
 def is_well_formed(cut: Cut, length: int) -> bool:

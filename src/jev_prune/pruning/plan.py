@@ -92,6 +92,9 @@ def make_plan(
         ids |= {e.position: name(e.output) for e in exchanges if e.position in unnamed}
         cuts = settled | {at: Cut(ids[at], ranges, via) for at, ranges in kept.items()}
         plan = Plan(survey, target, cuts, scores)
+        # A short output's markers can outweigh the lines that they replace.
+        if vain := {at for at in kept if plan.sizes[at] >= survey.whole[at]}:
+            plan = Plan(survey, target, {at: cuts[at] for at in cuts if at not in vain}, scores)
         # Dropped thinking earns no room: it is gone at the next prune, which must agree with this.
         over = plan.tokens_after + sum(survey.now[at] for at in plan.dropped) - target
         if over <= 0 or room <= 0:

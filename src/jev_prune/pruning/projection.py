@@ -41,12 +41,12 @@ def fingerprint(output: Output) -> str:
 
 def restore(shown: Output, lookup: Lookup) -> tuple[Output, Cut | None]:
     """The original behind an excerpt, and its cut. Any other output is its own original."""
-    recall_id = excerpt.recall_id_in(shown.text)
-    archived = lookup(recall_id) if recall_id else None
-    if archived and call_key(archived) == call_key(shown) and not shown.attachments:
-        original = replace(shown, text=archived.text, attachments=archived.attachments)
-        if cut := excerpt.parse(shown.text, original):
-            return original, cut
+    for recall_id in excerpt.recall_ids_in(shown.text):
+        archived = lookup(recall_id)
+        if archived and call_key(archived) == call_key(shown) and not shown.attachments:
+            original = replace(shown, text=archived.text, attachments=archived.attachments)
+            if cut := excerpt.parse(shown.text, original, recall_id):
+                return original, cut
     return shown, None
 
 
