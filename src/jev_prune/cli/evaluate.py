@@ -19,21 +19,14 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_recorded_sessions(parser)
     add = parser.add_argument
-    add("paths", metavar="PATH", nargs="*", help="session files or folders (default: all your own)")
     add(
         "--share",
         metavar="FRACTION",
         type=options.fraction,
         action="append",
         help="the share of the tool output to keep; may be repeated (default: 0.25)",
-    )
-    add(
-        "--scorer",
-        type=str.lower,
-        choices=settings.SCORERS,
-        default="local",
-        help="jev sends excerpts of every session to TypeSafe (default: local, whatever is set)",
     )
     weights = parser.add_mutually_exclusive_group().add_argument
     weights("--weights", metavar="FILE", help="a file from `jev-prune train`")
@@ -136,7 +129,7 @@ def _show(reports: list[dict[str, Any]]) -> None:
         table.add_column(overflow="fold")
         for label in ("Cuts", "Kept", "Facts lost", "Rule", "Ratio", "Calls hit", "Rule", "Ratio"):
             table.add_column(label, justify="right")
-        held_out = [(f"{name} held out", row) for name, row in report.get("held_out", {}).items()]
+        held_out = report.get("held_out", {}).items()
         for name, row in (*held_out, *report["formats"].items(), ("all", report["all"])):
             cells = [terminal.one_line(name), str(row["cases"]), f"{row['output_kept']:.0%}"]
             for kind in ("facts", "calls"):
