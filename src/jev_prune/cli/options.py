@@ -27,6 +27,18 @@ def add_session_file(parser: argparse.ArgumentParser, also: str = "") -> None:
     )
 
 
+def add_recorded_sessions(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", metavar="PATH", nargs="*", help="session files or folders (default: all your own)")
+    add(
+        "--scorer",
+        type=str.lower,
+        choices=settings.SCORERS,
+        default="local",
+        help="jev sends excerpts of every session to TypeSafe (default: local, whatever is set)",
+    )
+
+
 def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", default="-", help="the file to write")
 

@@ -18,8 +18,8 @@ _SMALLEST_WINDOW = 2_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_recorded_sessions(parser)
     add = parser.add_argument
-    add("paths", metavar="PATH", nargs="*", help="session files or folders (default: all your own)")
     add(
         "--window",
         metavar="TOKENS",
@@ -29,13 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--json", action="store_true", help="print the report as data")
     add("--html", metavar="OUT", help="also write the report as one self-contained page")
-    add(
-        "--scorer",
-        type=str.lower,
-        choices=settings.SCORERS,
-        default="local",
-        help="jev sends excerpts of every session to TypeSafe (default: local, whatever is set)",
-    )
     add = parser.add_argument_group("assumptions").add_argument
     add("--summary-tokens", metavar="N", type=options.count, help="a summary's size (default: 5k)")
     add(
