@@ -8,6 +8,7 @@ from tests.hosts.provider import Reply
 
 PROMPT = "Read the logs in order. Never touch the ledger."
 WORDS = ["worker", "queue", "cache", "socket", "retry", "batch", "index", "shard", "lease", "merge"]
+DIGITS, LETTERS = "0123456789", "abcdefghij"
 
 
 def log(number, size):
@@ -23,8 +24,8 @@ def log(number, size):
 
 
 def needle(number):
-    """A word in the middle of one log, and nowhere else."""
-    return f"heron{number:04}x"
+    """A word in the middle of one log, and nowhere else. With digits it would be worth keeping."""
+    return f"heron{number:04}x".translate(str.maketrans(DIGITS, LETTERS))
 
 
 def markers(request):
@@ -93,7 +94,10 @@ class Task:
 
     def around(self, word):
         """Recall's arguments for the lines around a needle."""
-        path = self.host.sandbox.project / f"logs/{word[5:9]}.txt"
+        path = (
+            self.host.sandbox.project
+            / f"logs/{word[5:9].translate(str.maketrans(LETTERS, DIGITS))}.txt"
+        )
         middle = path.read_text().count("\n") // 2
         return {"lines": f"{max(1, middle - 15)}-{middle + 25}"}
 

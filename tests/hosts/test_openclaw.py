@@ -374,8 +374,11 @@ def test_without_the_loop_hook_it_prunes_between_turns(host, task, provider):
     without_interface(host, "agent-core")
     provider.script(task.read_to(host.limit))
     session = host.open()
-    assert session.turn(PROMPT) == 0
-    assert session.turn(GO_ON, "Prune") == 1
+    session.send(PROMPT)
+    # OpenClaw asks for a compaction soon after the turn. A new message would cancel that question.
+    session.choose(until(session.wait, "the question after the turn"), "Prune")
+    until(lambda: "threshold" in host.sandbox.cli("log").stdout, "the prune")
+    assert session.turn(GO_ON) == 0
     assert not provider.refused
     assert_pruned(provider)
     assert compactions(session) == 0

@@ -135,7 +135,9 @@ class Session:
 
     @property
     def freed_since_usage(self) -> int:
-        return self._anchor.freed if self._anchor.usage == self._usage_key() else 0
+        # The same figures can recur after a compaction, but the pruned history is gone by then.
+        is_current = self._anchor.usage == self._usage_key() and self.fresh() > 0
+        return self._anchor.freed if is_current else 0
 
     def is_full(self) -> bool:
         """A window that the host does not know is never full by our count."""
@@ -158,7 +160,8 @@ class Session:
     def pass_over(self) -> None:
         """Count what is here as considered, so that a vain early prune is not tried again."""
         items = self.projected.conversation.items
-        anchor = replace(self._anchor, last_call=_last_call(items[: seen_until(items)]))
+        last_call = _last_call(items[: seen_until(items)])
+        anchor = Anchor(self._usage_key(), self.freed_since_usage, last_call)
         with self._store.db.transaction():
             self._store.swap(self.name, self._state, replace(self._state, anchor=anchor.to_json()))
 
@@ -260,12 +263,8 @@ class Session:
         return max(0.1, min(self._estimate.scale, theirs / max(ours, 1)))
 
     def _usage_key(self) -> str:
-        """The same figures can recur after a compaction, so the key says where they stand too."""
-        items = self.projected.conversation.items
-        usage = None if self._usage is None else items[self._usage]
-        if not isinstance(usage, Usage):
-            return ""
-        return f"{usage.input}+{usage.output}@{_last_call(items[: self._usage])}"
+        usage = None if self._usage is None else self.projected.conversation.items[self._usage]
+        return f"{usage.input}+{usage.output}" if isinstance(usage, Usage) else ""
 
     def _target(self) -> int:
         """Timing works in our own estimates, without what the provider counts and we cannot see."""
