@@ -6,6 +6,7 @@ import re
 import pytest
 
 import jev_prune
+from jev_prune.scorers.local import LocalScorer
 from tests.builders import API_FORMATS, Use, conversation, reads, source, texts_in
 
 FILLER = source("filler")
@@ -24,6 +25,13 @@ def test_the_budget_is_met_and_used(api, keep):
     assert result.tokens_after <= result.target_tokens
     kept = sum(map(len, texts_in(result.messages))) / sum(map(len, texts_in(messages)))
     assert keep - 0.08 < kept <= keep
+
+
+@pytest.mark.parametrize("part_tokens", [300, 5000])
+def test_a_conversation_that_is_rated_in_parts_meets_and_uses_its_budget(part_tokens):
+    result = jev_prune.prune(conversation(reads(12)), 0.5, scorer=LocalScorer(None, part_tokens))
+    assert 0.9 * result.target_tokens < result.tokens_after <= result.target_tokens
+    assert "within the budget" not in {decision.reason for decision in result.decisions}
 
 
 def test_the_default_keeps_a_quarter_of_the_output_and_a_target_is_met():

@@ -70,7 +70,7 @@ class Store:
 
     def recall_id(self, session: str, fingerprint: str) -> str:
         """The same for the same output of one session, and unguessable without this archive."""
-        name = encode(f"{fingerprint}{session}")
+        name = encode(f"{fingerprint}:{session}")
         keyed = hashlib.blake2b(name, key=self._secret, digest_size=8).digest()
         return base64.b32encode(keyed).decode().rstrip("=").lower()
 
