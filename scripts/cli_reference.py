@@ -1,4 +1,4 @@
-"""Print docs/cli.md from the commands' own help: `python scripts/cli_reference.py > docs/cli.md`."""
+"""Print the commands' help as a page: `python scripts/cli_reference.py > docs/cli.md`."""
 
 import contextlib
 import io
@@ -8,8 +8,8 @@ from jev_prune.cli import COMMANDS, main
 
 INTRODUCTION = """# Commands
 
-This page is each command's `--help`; `scripts/cli_reference.py` writes it. A command exits with 0 on
-success, 1 with a line that names the cause of a failure, and 2 on a mistake in its options.
+This page is each command's `--help`; `scripts/cli_reference.py` writes it. A command exits with 0
+on success, 1 with a line that names the cause of a failure, and 2 on a mistaken option.
 """
 
 
