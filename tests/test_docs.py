@@ -45,7 +45,7 @@ def test_the_agent_loop_outlasts_its_window_and_recalls():
         names = {
             "jev_prune": jev_prune,
             "client": openai.OpenAI(base_url=f"{provider.url}/v1", api_key="dummy"),
-            "run": lambda name, arguments: source(json.loads(arguments)["path"]),
+            "handlers": {"read": lambda arguments: source(json.loads(arguments)["path"])},
             "messages": [{"role": "user", "content": "Read everything."}],
             "my_tools": [],
             "model": "m",
@@ -53,5 +53,5 @@ def test_the_agent_loop_outlasts_its_window_and_recalls():
             "limit": 13_000,
         }
         exec(loop, names)
-    assert names["messages"][-1].content == "Done."
+    assert names["messages"][-1]["content"] == "Done."
     assert "_29 = order.price" in names["messages"][-2]["content"]
