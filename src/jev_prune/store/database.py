@@ -59,7 +59,10 @@ class Database:
             if path is not None:
                 _create_private(path)
             self._connection = sqlite3.connect(
-                path or ":memory:", WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                path or ":memory:",
+                timeout=WAIT_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
             )
         try:
             self._prepare()
