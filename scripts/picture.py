@@ -10,7 +10,7 @@ import tempfile
 from rich.console import Console
 from rich.text import Text
 
-WIDTH = 92
+WIDTH = 100
 
 with tempfile.TemporaryDirectory() as home:
     env = os.environ | {"JEV_PRUNE_HOME": home, "FORCE_COLOR": "1", "COLUMNS": str(WIDTH)}

@@ -59,6 +59,7 @@ def test_credentials_are_masked_even_when_cut_in_half(cli, saved, keep):
         ('{{\\"apiKey\\":\\"{}\\"}}', "77aa88bb99cc"),
         ("İ export AWS_SECRET_ACCESS_KEY={}", "wJalrXUtnFEMI/K7MDENG/bPxRfi"),
         ("password = '{}'", "correcthorse"),
+        ("bash echo -----BEGIN PRIVATE KEY----- {}", "MIIE" * 16 + " " + "AbCd" * 16),
         ("mysql --password {} db", "hunter22"),
         ("-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n(truncated)", "b3Bl" * 17),
     ],

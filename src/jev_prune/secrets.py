@@ -14,7 +14,7 @@ _SHAPES = tuple(
     for pattern in (
         r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----"
         r"(?:(?:(?!-----)(?s:.)){1,16000}+-----END [A-Z ]{1,50}-----"
-        r"|(?:[^\n]{0,16}\n[^\n]{0,16}[\w+/=]{32,})*))",
+        r"|(?:(?s:.){1,32}?[\w+/=]{32,}+)*+))",
         r"(sk-(?<![A-Za-z0-9]sk-)(?=[\w-]{0,60}[0-9A-Z])[\w-]{20,})",
         r"(gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}|gsk_[A-Za-z0-9]{40,})",
         r"(A[KS]IA[0-9A-Z]{16}|AIza[\w-]{35})",
@@ -81,6 +81,8 @@ def _named(text: str) -> Iterator[Range]:
             name = re.split(r"[^\w-]", before)[-1] + word + found[1]
             group = "quoted" if found["quoted"] else "bare"
             value = found[group]
+            if len(value) > 200:  # Or a long run of names would be read once for each of them.
+                at = found.end()
             if not _NAME.search(name) or _PLACEHOLDER.match(value):
                 continue
             if found["flag"] and not name.startswith("--"):
