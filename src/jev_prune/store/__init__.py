@@ -167,10 +167,11 @@ class Store:
     def mark_undone(self, event: int) -> None:
         self.db.run("UPDATE events SET previous = NULL WHERE n = ?", [event])
 
-    def sessions_with_cuts(self, host: str) -> list[str]:
-        """The host's own ids of its sessions that have a projection."""
-        rows = self.db.run("SELECT name FROM sessions WHERE projection != '' ORDER BY used DESC")
-        return [name.partition(":")[2] for (name,) in rows if name.startswith(f"{host}:")]
+    def projections(self, host: str) -> dict[str, str]:
+        """Those of one host's sessions that have any, by the host's own id."""
+        rows = self.db.run("SELECT name, projection FROM sessions WHERE projection != ''")
+        prefix = f"{host}:"
+        return {name.removeprefix(prefix): text for name, text in rows if name.startswith(prefix)}
 
     def check(self) -> str:
         """Describe the archive, or raise `StoreError` if it is damaged or cannot be written."""

@@ -50,18 +50,16 @@ def settle_pruned_threads(user: User, route: Route, has_codex: bool) -> None:
 
 
 def _overgrown(store: Store) -> Iterator[Overgrown]:
-    rows = store.db.run("SELECT name, projection FROM sessions WHERE name GLOB 'codex:*'")
-    for name, projection in rows:
-        thread, rollout = name.removeprefix("codex:"), Rollout()
+    for thread, projection in store.projections("codex").items():
+        rollout = Rollout()
         with suppress(InputError):  # The thread was deleted, or never saved.
-            if projection:
-                whole = formats.read(current_items(rollout.find(thread)), "responses")
-                rollout.follow(thread)
-                whole.model = rollout.model
-                size = budget.predict(whole)
-                pruned = Projection.from_json(projection).apply(whole, store.lookup).edits
-                if pruned and size.tokens + size.margin > rollout.window():
-                    yield Overgrown(thread, rollout.find(thread), size.tokens, rollout.window())
+            whole = formats.read(current_items(rollout.find(thread)), "responses")
+            rollout.follow(thread)
+            whole.model = rollout.model
+            size = budget.predict(whole)
+            pruned = Projection.from_json(projection).apply(whole, store.lookup).edits
+            if pruned and size.tokens + size.margin > rollout.window():
+                yield Overgrown(thread, rollout.find(thread), size.tokens, rollout.window())
 
 
 def _compact(thread: str, route: Route) -> None:
