@@ -283,7 +283,9 @@ def test_kill_in_commit(host, task, provider, fault):
 
 def test_survivors(host, task, provider):
     rules = host.read(host.sandbox.write("service/AGENTS.md", log(9000, 4000)))
-    parallel = [task.read(host.chunk // 2) for _ in range(3)]
+    # Three copies of one text, so that whatever the scorer likes, it has no use for them all.
+    copies = [host.sandbox.write(f"{name}.txt", log(9001, host.chunk // 2)) for name in "abc"]
+    parallel = [host.read(path) for path in copies]
     session, choices = reach_question(host, task, task.reply(rules), task.reply(*parallel))
     before = provider.tasks[-1]
     queued = "Also: keep the ledger's totals as they are."
