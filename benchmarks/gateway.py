@@ -11,18 +11,18 @@ import argparse
 import contextlib
 import http.client
 import json
-import os
 import socket
 import statistics
 import subprocess
 import sys
 import sysconfig
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+
+import peers
 
 from jev_prune import recalling
 
@@ -99,11 +99,7 @@ def proxy(*command):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as home, socket.socket() as refusing:
-        refusing.bind(("127.0.0.1", 0))
-        nowhere = f"http://127.0.0.1:{refusing.getsockname()[1]}"
-        env = {"HOME": home, "PATH": os.defpath, "NO_PROXY": "127.0.0.1"}
-        env |= {"HTTP_PROXY": nowhere, "HTTPS_PROXY": nowhere}
+    with peers.isolated() as env:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen([*command, "--port", str(port)], env=env, **quiet) as process:
             try:

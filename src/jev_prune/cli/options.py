@@ -141,6 +141,13 @@ def load(file: str | None, output: str = "-") -> tuple[str, "Source"]:
     return name, source
 
 
+def load_transcript(file: str | None, output: str) -> tuple[str, "Source"]:
+    name, source = load(file, output)
+    if source.conversation.format == "blocks":
+        raise InputError(f"{name} holds explicit blocks, which are for `jev-prune handoff`")
+    return name, source
+
+
 def refuse_overwriting(name: str, output: str) -> None:
     if output == "-" or not Path(output).is_file():
         return

@@ -7,7 +7,6 @@ from typing import Any
 
 from jev_prune.cli import options, terminal
 from jev_prune.conversation import Usage
-from jev_prune.errors import InputError
 
 ROWS = 10
 
@@ -30,10 +29,8 @@ def run(args: argparse.Namespace) -> int:
 
     settings = options.settings_of(args)
     dry_run = options.dry_run_of(args, settings)
-    name, source = options.load(args.file, args.html or "-")
+    name, source = options.load_transcript(args.file, args.html or "-")
     conversation = source.conversation
-    if conversation.format == "blocks":
-        raise InputError(f"{name} holds explicit blocks, which are for `jev-prune handoff`")
     with Store.open(create=False) as store:
         pruner = Pruner(store, settings, name_for(conversation), scorer_for(settings, dry_run))
         plan = pruner.plan_for(conversation, options.target_of(args))

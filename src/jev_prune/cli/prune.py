@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser)
     options.add_selection(parser)
     options.add_dry_run(parser)
-    parser.add_argument("--model", help="the model that will read the result, if FILE does not say")
+    parser.add_argument("--model", help="the model that will read the result (default: FILE's own)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -23,10 +23,8 @@ def run(args: argparse.Namespace) -> int:
 
     settings = options.settings_of(args)
     dry_run = options.dry_run_of(args, settings)
-    name, source = options.load(args.file, args.output)
+    name, source = options.load_transcript(args.file, args.output)
     conversation = source.conversation
-    if conversation.format == "blocks":
-        raise InputError(f"{name} holds explicit blocks, which are for `jev-prune handoff`")
     if source.document is None:
         raise InputError(
             f"{name} is {conversation.format}'s own session, which only its host may change: "

@@ -27,7 +27,7 @@ class Survey:
     """Tokens that no prune can free: all but the text and attachments of unpinned outputs."""
 
     def __post_init__(self) -> None:
-        framing = tokens.of_item(Output("", ""), self.conversation.model)
+        framing = tokens.framing(Output("", ""), self.conversation.model)
         loose = (self.whole[e.position] - framing for e in self.exchanges if not e.pin)
         self.fixed = sum(self.whole) - sum(loose)
 
