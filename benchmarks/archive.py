@@ -6,9 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from jev_prune import recalling
-from jev_prune.conversation import Output
-from jev_prune.store import Archived, Store
+from jev_prune.model.conversation import Output
+from jev_prune.store import Archived, Store, recalls
 from jev_prune.store.search import catch_up, search
 
 SESSIONS, OUTPUTS_EACH = 200, 500
@@ -49,7 +48,7 @@ def measure(steps):
         figures = {
             "archive": size,
             "recall_ms": milliseconds(
-                lambda: opened(lambda s: not recalling.answer(s, {"id": oldest}, None).is_error)
+                lambda: opened(lambda s: not recalls.answer(s, {"id": oldest}, None).is_error)
             ),
             "session_search_ms": milliseconds(find("0")),
             "whole_search_unindexed_ms": milliseconds(find(None), 1),

@@ -22,8 +22,9 @@ import numpy as np
 from rs_bpe.bpe import openai
 from scipy.optimize import lsq_linear
 
-from jev_prune import tokens, transcripts
-from jev_prune.conversation import Output, Text
+from jev_prune import transcripts
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Output, Text
 
 LANGUAGES = {
     "cjk": "zh_CN zh_TW ja ko",

@@ -24,7 +24,7 @@ from pathlib import Path
 
 import peers
 
-from jev_prune import recalling
+from jev_prune.store import recalls
 
 REQUESTS = 20
 CONCURRENT = 50
@@ -63,7 +63,7 @@ def outputs():
 def session(name):
     """The bodies of one session's requests."""
     messages = [{"role": "user", "content": f"Review the library for {name}."}]
-    tools = [{"type": "function", "function": recalling.definition()}]
+    tools = [{"type": "function", "function": recalls.definition()}]
     size, bodies = 0, []
     for number, (path, start, text) in enumerate(outputs()):
         read = {"name": "read", "arguments": json.dumps({"path": path, "offset": start})}

@@ -7,7 +7,7 @@ import sysconfig
 from pathlib import Path
 
 from jev_prune import transcripts
-from jev_prune.conversation import Call, Output, Text
+from jev_prune.model.conversation import Call, Output, Text
 
 
 def exchange(call_id, name, arguments, output):

@@ -9,8 +9,10 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from jev_prune import budget, tokens, transcripts
-from jev_prune.conversation import Conversation, Output, Text, Usage
+from jev_prune import transcripts
+from jev_prune.live import budget
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Conversation, Output, Text, Usage
 
 
 @dataclass

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jev_prune.conversation import Call
+from jev_prune.model.conversation import Call
 from jev_prune.pruning.actions import action_of
 
 PATCH = (

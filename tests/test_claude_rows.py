@@ -1,8 +1,8 @@
 import pytest
 
 from jev_prune import formats
-from jev_prune.conversation import Output, Thinking
 from jev_prune.errors import InputError
+from jev_prune.model.conversation import Output, Thinking
 
 COUNTDOWN = "<system-reminder>\n<total_tokens>9 tokens left</total_tokens>\n</system-reminder>"
 NUDGE = "<system-reminder>\nThe user hasn't heard from you in a while. Speak.\n</system-reminder>"

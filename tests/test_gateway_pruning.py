@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import zstandard
 
-from jev_prune import recalling, settings
+from jev_prune import settings
 from jev_prune.gateway.clients import SESSION_HEADER
-from jev_prune.store import Store
+from jev_prune.store import Store, recalls
 from tests.gateway_rig import DEADLINE, gateway
 from tests.hosts.provider import DONE, Call, Provider, Reply
 from tests.hosts.task import log, markers, shrank
@@ -125,7 +125,7 @@ def body(reads, tool=RECALL, owner="someone", size=7000, **more):
     ("tool", "way"),
     [
         (RECALL, "pruned: recall "),
-        (recalling.definition(), "pruned: recall "),
+        (recalls.definition(), "pruned: recall "),
         ("Bash", "pruned: jev-prune recall "),
     ],
 )

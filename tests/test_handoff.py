@@ -6,7 +6,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from jev_prune import secrets
+from jev_prune.model import secrets
 from tests.builders import Use, blocks, conversation, reads, source
 
 KEY_BODY = "\n".join(f"MIIE{n:04}" + "AbCd" * 14 for n in range(60))

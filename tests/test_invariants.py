@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import jev_prune
 from jev_prune import formats
-from jev_prune.pruner import Pruner, Target
+from jev_prune.live.pruner import Pruner, Target
 from jev_prune.pruning import plan as planning
 from jev_prune.pruning.excerpt import Cut
 from jev_prune.settings import Settings

@@ -8,10 +8,13 @@ import sys
 import pytest
 
 from jev_prune import formats, settings
-from jev_prune.conversation import Attachment, Output
 from jev_prune.errors import ScorerError
-from jev_prune.live import Session, Snapshot, policy
+from jev_prune.live import policy
 from jev_prune.live.bridge import respond
+from jev_prune.live.session import Session
+from jev_prune.live.snapshot import Snapshot
+from jev_prune.model.conversation import Attachment
+from jev_prune.model.edits import DropThinking, ReplaceOutput
 from jev_prune.store import Store
 from tests.builders import Use, conversation, reads, source, texts_in
 
@@ -34,17 +37,13 @@ class Shim:
         reply = send(op=op, messages=self.messages, **self.fields | fields)
         assert "error" not in reply
         edits = [
-            Output(
-                e["call_id"],
-                e["text"],
-                tuple(Attachment(**a) for a in e["attachments"]),
-                at=e["at"],
+            ReplaceOutput(
+                e["at"], e["call_id"], e["text"], tuple(Attachment(**a) for a in e["attachments"])
             )
             for e in reply["edits"]
         ]
-        self.sent = formats.write(
-            self.messages, self.fields["format"], edits, reply["drop_thinking"]
-        )
+        edits += [DropThinking(at) for at in reply["drop_thinking"]]
+        self.sent = formats.write(self.messages, self.fields["format"], edits)
         if self.persists:
             self.messages = self.sent
         return reply

@@ -9,9 +9,9 @@ import sys
 import pytest
 
 import jev_prune
-from jev_prune.conversation import Conversation, Thinking, Usage
 from jev_prune.errors import ScorerError
 from jev_prune.formats import read
+from jev_prune.model.conversation import Conversation, Thinking, Usage
 from jev_prune.pruning.survey import survey
 from jev_prune.scorers.local import LocalScorer, forest
 from jev_prune.settings import Settings

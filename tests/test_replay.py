@@ -3,17 +3,18 @@ from dataclasses import replace
 
 import pytest
 
-from jev_prune import formats, secrets
-from jev_prune.conversation import Call, Conversation, Output, Text, Usage
+from jev_prune import formats
 from jev_prune.errors import ScorerError
-from jev_prune.pages.preview import preview_page
-from jev_prune.pruner import Pruner
+from jev_prune.lab.pages.preview import preview_page
+from jev_prune.lab.replay import strategies
+from jev_prune.lab.replay.compare import Comparison
+from jev_prune.lab.replay.context import Assumptions, Context
+from jev_prune.lab.replay.script import script_of
+from jev_prune.live.pruner import Pruner
+from jev_prune.model import secrets
+from jev_prune.model.conversation import Call, Conversation, Output, Text, Usage
 from jev_prune.pruning.excerpt import Cut
 from jev_prune.pruning.plan import Plan
-from jev_prune.replay import strategies
-from jev_prune.replay.compare import Comparison
-from jev_prune.replay.context import Assumptions, Context
-from jev_prune.replay.script import script_of
 from jev_prune.scorers import Scores
 from jev_prune.settings import Settings
 from jev_prune.store import Store
@@ -177,6 +178,8 @@ def test_a_credential_that_straddles_a_cut_is_masked_on_both_sides():
     shown = formats.read(conversation([Use("c", text)]))
     with Store(None) as store:
         survey = Pruner(store, Settings(), "s").survey(shown)
-    page = preview_page(Plan(survey, 0, {2: Cut("a" * 13, ((0, 20),))}, Scores({})), "name")
+    page = preview_page(
+        Plan(survey, 0, {2: Cut("a" * 13, ((0, 20), "[pruned]"))}, Scores({})), "name"
+    )
     assert "a1B2" not in page
     assert f"&lt;b&gt;\n{secrets.MASK}</samp><del>{secrets.MASK}\nend\n</del>" in page

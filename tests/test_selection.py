@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jev_prune import tokens
-from jev_prune.conversation import Attachment, Call, Output
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Attachment, Call, Output
 from jev_prune.pruning import excerpt, spans
 from jev_prune.pruning.actions import Action
 from jev_prune.pruning.select import floor, select
@@ -76,7 +76,7 @@ def choose(room, *pairs):
 def size_of(exchange, kept=None):
     if kept is None:
         return exchange.tokens + sum(map(tokens.of_attachment, exchange.output.attachments))
-    shown = excerpt.pieces(exchange.output, excerpt.Cut("a" * 13, kept))
+    shown = excerpt.pieces(exchange.output, excerpt.cut_of(exchange.output, kept, "a" * 13))
     later_markers = sum(is_marker for is_marker, _ in shown) - 1
     assert later_markers >= 0
     markers = excerpt.FIRST_MARKER_TOKENS + later_markers * excerpt.LATER_MARKER_TOKENS

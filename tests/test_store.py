@@ -15,8 +15,10 @@ import pytest
 
 import jev_prune
 from jev_prune import formats
-from jev_prune.conversation import Output
-from jev_prune.live import Session, Snapshot, policy
+from jev_prune.live import policy
+from jev_prune.live.session import Session
+from jev_prune.live.snapshot import Snapshot
+from jev_prune.model.conversation import Output
 from jev_prune.pruning.projection import Projection
 from jev_prune.settings import Settings
 from jev_prune.store import Archived, Store, default_path, forget

@@ -3,9 +3,10 @@
 import pytest
 
 from jev_prune import formats
-from jev_prune.conversation import Usage
-from jev_prune.live import Session, Snapshot, policy, timing
-from jev_prune.live.snapshot import add_usage
+from jev_prune.live import policy, timing
+from jev_prune.live.session import Session
+from jev_prune.live.snapshot import Snapshot, add_usage
+from jev_prune.model.conversation import Usage
 from jev_prune.settings import Settings
 from jev_prune.store import Store
 from tests.builders import Use, conversation, reads, source

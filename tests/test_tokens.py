@@ -6,8 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jev_prune import budget, tokens
-from jev_prune.conversation import Attachment, Call, Conversation, Output, Text, Thinking, Usage
+from jev_prune.live import budget
+from jev_prune.model import tokens
+from jev_prune.model.conversation import (
+    Attachment,
+    Call,
+    Conversation,
+    Output,
+    Text,
+    Thinking,
+    Usage,
+)
 
 CODE = "def area(shape):\n    if shape.kind == 'square':\n        return shape.side ** 2\n" * 20
 TEXTS = {

@@ -7,11 +7,11 @@ import sys
 import pytest
 
 from jev_prune.formats import read
+from jev_prune.lab.training import measure
+from jev_prune.lab.training.cases import cases_of
+from jev_prune.lab.training.facts import facts_of
 from jev_prune.scorers.local import LocalScorer
 from jev_prune.settings import Settings
-from jev_prune.training import measure
-from jev_prune.training.cases import cases_of
-from jev_prune.training.facts import facts_of
 from tests.builders import Use, conversation, source
 
 

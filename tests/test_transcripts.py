@@ -10,10 +10,19 @@ from contextlib import closing, suppress
 import pytest
 import zstandard
 
-from jev_prune import budget, formats, transcripts
-from jev_prune.conversation import Attachment, Call, Conversation, Output, Text, Thinking, Usage
+from jev_prune import formats, transcripts
 from jev_prune.errors import InputError
 from jev_prune.formats import opencode
+from jev_prune.live import budget
+from jev_prune.model.conversation import (
+    Attachment,
+    Call,
+    Conversation,
+    Output,
+    Text,
+    Thinking,
+    Usage,
+)
 from jev_prune.transcripts import codex as codex_reader
 
 
@@ -278,7 +287,7 @@ def test_live_pi_messages_drop_counts_from_before_a_compaction():
         {"role": "bashExecution", "command": "ls", "output": "", "excludeFromContext": True},
     ]
     assert formats.read(messages, "pi").items[1:] == [
-        Text("assistant", "kept"),
+        Text("assistant", "kept", at=(1,)),
         Usage(50, time=3),
         Thinking("hm", "sig", at=(2, 0)),
         Output("x", "", (Attachment("image/png", "AAAA"),), True, (3,)),

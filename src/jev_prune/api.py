@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from jev_prune import formats, recalling, settings
-from jev_prune.conversation import Attachment
+from jev_prune import formats, settings
 from jev_prune.errors import InputError
 from jev_prune.formats import parts
-from jev_prune.pruner import Pruner, Target, name_for, session_name
-from jev_prune.report import Decision as Decision
-from jev_prune.report import Report, report_of
+from jev_prune.live.pruner import Pruner, Target, name_for, session_name
+from jev_prune.model.conversation import Attachment
+from jev_prune.pruning.report import Decision as Decision
+from jev_prune.pruning.report import Report, report_of
 from jev_prune.scorers import Scorer
-from jev_prune.store import Store
+from jev_prune.store import Store, recalls
 
 _HOST = "library"
 
@@ -78,19 +78,19 @@ def prune(
 def recall(recall_id: str, lines: str = "") -> str:
     """The original text of a shortened output, or of some lines of it, such as "10:40"."""
     with Store.open(create=False) as store:
-        text = store.get(recalling.normalised(recall_id)).output.text
-    return text[slice(*recalling.span_of(text, lines))]
+        text = store.get(recalls.normalised(recall_id)).output.text
+    return text[slice(*recalls.span_of(text, lines))]
 
 
 def recall_attachments(recall_id: str) -> tuple[Attachment, ...]:
     """The images and documents that a shortened output held."""
     with Store.open(create=False) as store:
-        return store.get(recalling.normalised(recall_id)).output.attachments
+        return store.get(recalls.normalised(recall_id)).output.attachments
 
 
 def recall_tool(format: Literal["anthropic", "chat", "responses"] = "chat") -> dict[str, Any]:
     """The definition of the `recall` tool, ready for that API's `tools` list."""
-    tool = recalling.definition()
+    tool = recalls.definition()
     match format:
         case "anthropic":
             tool["input_schema"] = tool.pop("parameters")
@@ -106,6 +106,6 @@ def run_recall_tool(arguments: str | Mapping[str, Any], session: str | None = No
     """Answer a model's call of that tool with one page of text. A mistake is answered in words."""
     name = session_name(_HOST, session) if session else None
     with Store.open(create=False) as store:
-        answer = recalling.answer(store, parts.arguments_of(arguments), name)
+        answer = recalls.answer(store, parts.arguments_of(arguments), name)
     count = len(answer.attachments)
     return answer.text + f"\n[{count} attachment(s) cannot be shown as text]" * (count > 0)

@@ -11,16 +11,16 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, ToolAnnotations
 from pydantic import BaseModel, Field
 
-from jev_prune import recalling, settings, transcripts
-from jev_prune.conversation import Output
+from jev_prune import settings, transcripts
 from jev_prune.errors import InputError, PruneError
 from jev_prune.handoff import Handoff, from_blocks, from_transcript
 from jev_prune.handoff.blocks import SourceBlock
-from jev_prune.pruner import Target, session_name
+from jev_prune.live.pruner import Target, session_name
+from jev_prune.model.conversation import Output
 from jev_prune.pruning.projection import digest
-from jev_prune.recalling import ARGUMENTS
 from jev_prune.scorers import judge_for
-from jev_prune.store import Archived, Store
+from jev_prune.store import Archived, Store, recalls
+from jev_prune.store.recalls import ARGUMENTS
 
 MAX_BLOCKS = 10_000
 
@@ -65,7 +65,7 @@ def build(
     def who(context: Context[Any, Any]) -> Caller | None:
         return caller(context.request_context.meta or {})
 
-    @server.tool(description=recalling.DESCRIPTION, annotations=_annotations(read_only=True))
+    @server.tool(description=recalls.DESCRIPTION, annotations=_annotations(read_only=True))
     def recall(
         context: Context[Any, Any],
         id: Annotated[str, Field(description=ARGUMENTS["id"])] = "",
@@ -78,7 +78,7 @@ def build(
         try:
             with Store.open(create=False) as store:
                 name = session_name(known.host, known.session) if known else None
-                answer = recalling.answer(store, arguments, name)
+                answer = recalls.answer(store, arguments, name)
         except PruneError as error:
             raise ToolError(str(error)) from None
         content: list[ContentBlock] = [TextContent(text=answer.text)]
@@ -146,7 +146,7 @@ def _bounded(handoff: Handoff, format: str, caller: Caller | None, store: Store)
     """A long handoff would refill the context that it is meant to leave, so it is archived."""
     text = "".join(handoff.json() if format == "json" else handoff.markdown())
     recall_id = None
-    if len(text) > recalling.PAGE_CHARS:
+    if len(text) > recalls.PAGE_CHARS:
         session = session_name(caller.host, caller.session) if caller else "mcp:handoffs"
         recall_id = store.recall_id(session, digest(text))
         with store.db.transaction():
@@ -154,7 +154,7 @@ def _bounded(handoff: Handoff, format: str, caller: Caller | None, store: Store)
         text = (
             f"The handoff has {len(text):,} characters, and this is its start. In the new session, "
             f"run `jev-prune recall {recall_id}` or recall that id to read all of it.\n\n"
-            f"{text[: recalling.PAGE_CHARS // 4]}"
+            f"{text[: recalls.PAGE_CHARS // 4]}"
         )
     actions = [verdict.action for verdict in handoff.decisions]
     return Written(

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,10 @@ SCORERS = ("local", "jev")
 class Settings:
     when_full: str = "ask"
     """The standing answer to a full context."""
+    prune_early: bool = False
+    """Whether to prune before the context is full, when that makes the session cheaper."""
+    fold: bool = True
+    """Whether a live prune may drop old thinking and fold old steps, besides shortening output."""
     keep_output: float = 0.25
     """The share of tool output that a prune keeps when no budget is given."""
     scorer: str = "local"
@@ -26,6 +30,8 @@ class Settings:
     """Patterns of tool names whose output is never shortened."""
     pin_paths: tuple[str, ...] = ()
     """Patterns of paths: the output of a call that names one is never shortened."""
+    store: str = field(default="", repr=False)
+    """The URL of a PostgreSQL archive, in place of the SQLite file. It may hold a password."""
 
 
 def home() -> Path:
@@ -93,6 +99,13 @@ def _one_of(choices: tuple[str, ...]) -> Callable[[Any], str]:
     return parse
 
 
+def _switch(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("true or false")
+    return word in ("true", "yes", "on", "1")
+
+
 def _patterns(value: Any) -> tuple[str, ...]:
     patterns = value.split(",") if isinstance(value, str) else value
     if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
@@ -102,11 +115,14 @@ def _patterns(value: Any) -> tuple[str, ...]:
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "when_full": _one_of(WHEN_FULL),
+    "prune_early": _switch,
+    "fold": _switch,
     "keep_output": fraction,
     "scorer": _one_of(SCORERS),
     "weights": str,
     "pin_tools": _patterns,
     "pin_paths": _patterns,
+    "store": str,
 }
 
 

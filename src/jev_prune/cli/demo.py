@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 from jev_prune.cli import terminal
-from jev_prune.conversation import Call, Conversation, Item, Output, Text
+from jev_prune.model.conversation import Call, Conversation, Item, Output, Text
 
 _SHOWN_CALL = "call_2"
 _QUERY = "rider=20417"
@@ -16,13 +16,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from jev_prune import recalling
     from jev_prune.cli import views
-    from jev_prune.pruner import Pruner, Target, session_name
+    from jev_prune.live.pruner import Pruner, Target, session_name
     from jev_prune.pruning import excerpt
-    from jev_prune.report import report_of
+    from jev_prune.pruning.report import report_of
     from jev_prune.settings import Settings
-    from jev_prune.store import Store
+    from jev_prune.store import Store, recalls
     from jev_prune.store.search import search
 
     console = terminal.console()
@@ -48,10 +47,10 @@ def run(args: argparse.Namespace) -> int:
         console.print("\nNothing is lost. The agent can get it back, and so can you:", style="bold")
         hit = search(store, _QUERY, pruner.session, 1)[0]
         console.print(f"$ jev-prune recall --search {_QUERY}", style="cyan")
-        quote(recalling.describe(hit))
+        quote(recalls.describe(hit))
         around = f"{hit.lines[0][0] - 1}:{hit.lines[0][0] + 1}"
         console.print(f"$ jev-prune recall {hit.recall_id} --lines {around}", style="cyan")
-        quote(recalling.answer(store, {"id": hit.recall_id, "lines": around}, None).text)
+        quote(recalls.answer(store, {"id": hit.recall_id, "lines": around}, None).text)
     console.print("\nNext: `jev-prune preview` in a project's folder, then `jev-prune install`.")
     return 0
 

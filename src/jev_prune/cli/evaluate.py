@@ -14,8 +14,8 @@ from jev_prune.cli import options, terminal, train
 from jev_prune.errors import InputError
 
 if TYPE_CHECKING:
+    from jev_prune.lab.training.measure import Outcome
     from jev_prune.scorers import Scorer
-    from jev_prune.training.measure import Outcome
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,8 +49,8 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def run(args: argparse.Namespace) -> int:
     from jev_prune import transcripts
+    from jev_prune.lab.training import measure
     from jev_prune.scorers import scorer_for
-    from jev_prune.training import measure
 
     loaded = settings.load()
     chosen = replace(loaded, scorer=args.scorer, weights=args.weights or loaded.weights)
@@ -106,9 +106,9 @@ def _held_out(groups: dict[Path, str], named: list[str]) -> "Callable[[str], Sco
     train.require_libraries()
     from functools import cache
 
+    from jev_prune.lab.training.examples import examples_of
+    from jev_prune.lab.training.fit import fit
     from jev_prune.scorers.local import LocalScorer
-    from jev_prune.training.examples import examples_of
-    from jev_prune.training.fit import fit
 
     read = train.stretches(list(groups), named, "Reading")
     cuts = [

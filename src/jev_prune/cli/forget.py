@@ -33,7 +33,7 @@ def _age(text: str) -> float:
 
 
 def run(args: argparse.Namespace) -> int:
-    from jev_prune import secrets
+    from jev_prune.model import secrets
     from jev_prune.store import Store, forget
 
     if args.session is None and args.older_than is None and args.matching is None:

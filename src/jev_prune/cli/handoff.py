@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from jev_prune import handoff
-    from jev_prune.report import scoring_remarks
+    from jev_prune.pruning.report import scoring_remarks
     from jev_prune.scorers import judge_for, scorer_for
     from jev_prune.store import Store
 

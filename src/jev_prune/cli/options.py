@@ -13,7 +13,7 @@ from jev_prune.cli import terminal
 from jev_prune.errors import InputError
 
 if TYPE_CHECKING:
-    from jev_prune.pruner import Target
+    from jev_prune.live.pruner import Target
     from jev_prune.scorers.jev.client import DryRun
     from jev_prune.transcripts import Source
 
@@ -102,7 +102,7 @@ def settings_of(args: argparse.Namespace) -> settings.Settings:
 
 
 def target_of(args: argparse.Namespace) -> "Target":
-    from jev_prune.pruner import Target
+    from jev_prune.live.pruner import Target
 
     return Target(args.keep, args.target_tokens)
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from jev_prune.cli import options, terminal
-from jev_prune.conversation import Usage
+from jev_prune.model.conversation import Usage
 
 ROWS = 10
 
@@ -21,9 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from jev_prune import secrets
-    from jev_prune.pruner import Pruner, name_for
-    from jev_prune.report import report_of
+    from jev_prune.live.pruner import Pruner, name_for
+    from jev_prune.model import secrets
+    from jev_prune.pruning.report import report_of
     from jev_prune.scorers import scorer_for
     from jev_prune.store import Store
 
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if dry_run:
         return options.print_dry_run(dry_run)
     if args.html:
-        from jev_prune.pages.preview import preview_page
+        from jev_prune.lab.pages.preview import preview_page
 
         options.write(args.html, preview_page(plan, name))
         if args.html == "-":

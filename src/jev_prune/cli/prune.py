@@ -16,8 +16,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from jev_prune.pruner import Pruner, name_for
-    from jev_prune.report import report_of
+    from jev_prune.live.pruner import Pruner, name_for
+    from jev_prune.pruning.report import report_of
     from jev_prune.scorers import scorer_for
     from jev_prune.store import Store
 

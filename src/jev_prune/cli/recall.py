@@ -24,9 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from jev_prune import recalling
     from jev_prune.files import write_atomically
-    from jev_prune.store import Store
+    from jev_prune.store import Store, recalls
     from jev_prune.store.search import search
 
     with Store.open(create=False) as store:
@@ -34,15 +33,15 @@ def run(args: argparse.Namespace) -> int:
             if args.lines or args.chars:
                 raise InputError("--lines and --chars go with an ID, not with --search")
             hits = search(store, args.search, None, args.limit + 1)
-            listing = "".join(recalling.describe(hit) + "\n" for hit in hits[: args.limit])
+            listing = "".join(recalls.describe(hit) + "\n" for hit in hits[: args.limit])
             if not hits:
                 raise InputError(f"no archived output holds {args.search!r}")
             options.write(args.output, listing)
             if len(hits) > args.limit:
                 terminal.note("There are older matches: add a word, or raise --limit.")
             return 0
-        output = store.get(recalling.normalised(args.id)).output
-    text = output.text[slice(*recalling.span_of(output.text, args.lines, args.chars))]
+        output = store.get(recalls.normalised(args.id)).output
+    text = output.text[slice(*recalls.span_of(output.text, args.lines, args.chars))]
     options.write(args.output, text)
     for number, attachment in enumerate(output.attachments, 1):
         if attachment.is_link:

@@ -12,7 +12,7 @@ from jev_prune.cli import options, terminal
 from jev_prune.errors import InputError
 
 if TYPE_CHECKING:
-    from jev_prune.replay.compare import Comparison, Results
+    from jev_prune.lab.replay.compare import Comparison, Results
 
 _SMALLEST_WINDOW = 2_000
 
@@ -61,9 +61,9 @@ def _price(text: str) -> float:
 
 def run(args: argparse.Namespace) -> int:
     from jev_prune import transcripts
-    from jev_prune.replay import wording
-    from jev_prune.replay.compare import Comparison
-    from jev_prune.replay.context import Assumptions
+    from jev_prune.lab.replay import wording
+    from jev_prune.lab.replay.compare import Comparison
+    from jev_prune.lab.replay.context import Assumptions
     from jev_prune.scorers import scorer_for
 
     if args.window < _SMALLEST_WINDOW:
@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
     elif args.html != "-":
         _show(results)
     if args.html:
-        from jev_prune.pages.replay import replay_page
+        from jev_prune.lab.pages.replay import replay_page
 
         options.write(args.html, replay_page(results))
     return 0
@@ -119,7 +119,7 @@ def _replay(comparison: "Comparison", paths: list[Path], named: list[str]) -> No
 def _show(results: "Results") -> None:
     from rich.table import Table
 
-    from jev_prune.replay import wording
+    from jev_prune.lab.replay import wording
 
     console = terminal.console()
     console.print(wording.scope(results), style="dim")

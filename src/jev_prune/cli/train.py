@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from jev_prune.cli import options, terminal
-from jev_prune.conversation import Conversation
 from jev_prune.errors import InputError, PruneError
+from jev_prune.model.conversation import Conversation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     require_libraries()
     from jev_prune import transcripts
-    from jev_prune.training.examples import examples_of
-    from jev_prune.training.fit import fit
+    from jev_prune.lab.training.examples import examples_of
+    from jev_prune.lab.training.fit import fit
 
     paths = transcripts.find(args.paths)
     for path in paths:

@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from jev_prune import secrets
 from jev_prune.cli.terminal import one_line
-from jev_prune.report import Decision, Report
+from jev_prune.model import secrets
+from jev_prune.pruning.report import Decision, Report
 
 _KINDS = {
     "system": "system",

@@ -1,13 +1,21 @@
 """Message formats. Each module has `read(messages)`; the API formats also have `edit`."""
 
 import importlib
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
-from jev_prune.conversation import Address, Conversation, Item, Output, Text
 from jev_prune.errors import InputError
 from jev_prune.formats import parts
+from jev_prune.model.conversation import Address, Conversation, Item, Output, Text
+from jev_prune.model.edits import (
+    DropThinking,
+    Edit,
+    InsertRecord,
+    RemoveMessage,
+    ReplaceOutput,
+    RestoreMessages,
+)
 
 API_FORMATS = ("anthropic", "chat", "responses")
 HOST_FORMATS = ("claude_rows", "opencode", "pi")
@@ -29,23 +37,44 @@ def read(document: Any, name: str | None = None) -> Conversation:
     return Conversation(items, name, parts.as_text(document.get("model") or ""))
 
 
-def write(
-    document: Any, name: str, edits: Iterable[Output], drop_thinking: Collection[Address] = ()
-) -> Any:
+def write(document: Any, name: str, edits: Iterable[Edit]) -> Any:
     """`document` with the edits made. What they do not touch is shared with it, not copied."""
-    messages = list(messages_of(document))
-    edit = _module(name).edit
-    for new in edits:
-        messages[new.at[0]] = edit(parts.plain(messages[new.at[0]]), new)
-    for index, number in sorted(drop_thinking, reverse=True):
-        message = parts.plain(messages[index])
-        blocks = [block for n, block in enumerate(message["content"]) if n != number]
-        # The provider refuses a message with nothing left in it.
-        messages[index : index + 1] = [message | {"content": blocks}] if blocks else []
+    given: list[Any] = messages_of(document)
+    inserted: dict[int, list[Any]] = {}
+    dropped = []
+    for edit in edits:
+        match edit:
+            case ReplaceOutput(at, call_id, text, attachments):
+                new = Output(call_id, text, attachments, at=at)
+                given[at[0]] = _module(name).edit(parts.plain(given[at[0]]), new)
+            case DropThinking(at):
+                dropped.append(at)
+            case RemoveMessage(index):
+                given[index] = None
+            case InsertRecord(before, text):
+                inserted.setdefault(before, []).append({"role": "user", "content": text})
+            case RestoreMessages(before, restored):
+                inserted.setdefault(before, []).extend(restored)
+    for at in sorted(dropped, reverse=True):
+        given[at[0]] = _without_thinking(parts.plain(given[at[0]]), at)
+    messages: list[Any] = []
+    for index, message in enumerate([*given, None]):
+        messages += inserted.get(index, ())
+        if message is not None:
+            messages.append(message)
     if not isinstance(document, dict):
         return messages
     key = _key(document)
     return document | ({} if isinstance(document[key], str) else {key: messages})
+
+
+def _without_thinking(message: parts.Part, at: Address) -> parts.Part | None:
+    """None if nothing is left, since the provider refuses an empty message."""
+    if len(at) == 1:
+        rest = {key: value for key, value in message.items() if key != "reasoning_content"}
+        return rest if "role" in message else None
+    blocks = [block for number, block in enumerate(message["content"]) if number != at[1]]
+    return message | {"content": blocks} if blocks else None
 
 
 def messages_of(document: Any) -> list[Any]:

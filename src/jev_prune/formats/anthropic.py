@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from jev_prune.conversation import Attachment, Call, Item, Output, Text, Thinking
 from jev_prune.formats import parts
 from jev_prune.formats.parts import Part, string
+from jev_prune.model.conversation import Attachment, Call, Item, Output, Text, Thinking
 
 _ROLES: dict[str, Literal["user", "assistant"]] = {"user": "user", "assistant": "assistant"}
 

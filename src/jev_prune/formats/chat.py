@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jev_prune.conversation import Attachment, Call, Item, Output, Text, Thinking
 from jev_prune.formats import parts
 from jev_prune.formats.parts import Part, string
+from jev_prune.model.conversation import Attachment, Call, Item, Output, Text, Thinking
 
 
 def read(messages: list[Any]) -> list[Item]:

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from jev_prune.conversation import Item, Output, Text, Thinking
 from jev_prune.formats import anthropic, parts
 from jev_prune.formats.parts import Part, string
+from jev_prune.model.conversation import Item, Output, Text, Thinking
 
 _ATTACHED = "Claude Code would drop what it attached to this result"
 

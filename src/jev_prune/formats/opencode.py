@@ -3,8 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jev_prune.conversation import Address, Attachment, Call, Item, Output, Text, Thinking, Usage
 from jev_prune.formats.parts import Part, each_message, from_url, string
+from jev_prune.model.conversation import (
+    Address,
+    Attachment,
+    Call,
+    Item,
+    Output,
+    Text,
+    Thinking,
+    Usage,
+)
 
 CLEARED = "[Old tool result content cleared]"
 """What OpenCode sends in place of an output that it has pruned itself."""

@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from jev_prune.conversation import Address, Attachment, Item, Output
 from jev_prune.errors import InputError
+from jev_prune.model.conversation import Address, Attachment, Call, Item, Output, Text
 
 Part = dict[str, Any]
 
@@ -46,7 +46,10 @@ def each_message(messages: list[Any], items: Callable[[Part, int], Iterable[Item
     found: list[Item] = []
     for index, message in enumerate(messages):
         try:
-            found += items(plain(message), index)
+            for item in items(plain(message), index):
+                if isinstance(item, Text | Call) and not item.at:
+                    item.at = (index,)
+                found.append(item)
         except KeyError as error:
             raise InputError(f"message {index + 1} lacks the field {error}") from None
         except (TypeError, AttributeError) as error:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jev_prune.conversation import Call, Item, Text, Thinking, Usage
 from jev_prune.formats.parts import Part, as_text, content_of, each_message, output_of, string
+from jev_prune.model.conversation import Call, Item, Text, Thinking, Usage
 
 
 def read(messages: list[Any]) -> list[Item]:

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from jev_prune.conversation import Conversation, Output, Text
 from jev_prune.gateway.engine import (
     Call,
     Counts,
@@ -17,7 +16,9 @@ from jev_prune.gateway.engine import (
     refusal,
 )
 from jev_prune.gateway.replies import Watcher
-from jev_prune.live import Snapshot, policy
+from jev_prune.live import policy
+from jev_prune.live.snapshot import Snapshot
+from jev_prune.model.conversation import Conversation, Output, Text
 from jev_prune.pruning.excerpt import VIA_SHELL, VIA_TOOL
 from jev_prune.pruning.projection import digest, fingerprint
 

@@ -12,8 +12,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from jev_prune import budget, formats, settings
-from jev_prune.conversation import Conversation, Thinking
+from jev_prune import formats, settings
 from jev_prune.errors import InputError
 from jev_prune.gateway.clients import NO_RECALL, PARTIAL
 from jev_prune.gateway.engine import (
@@ -28,9 +27,11 @@ from jev_prune.gateway.engine import (
 )
 from jev_prune.gateway.replies import Watcher
 from jev_prune.hosts.codex.rollout import Rollout
-from jev_prune.live import Session, Snapshot, policy
+from jev_prune.live import budget, policy
 from jev_prune.live.policy import Question
-from jev_prune.live.snapshot import add_usage
+from jev_prune.live.session import Session
+from jev_prune.live.snapshot import Snapshot, add_usage
+from jev_prune.model.conversation import Conversation, Thinking
 from jev_prune.pruning.excerpt import VIA_SHELL, VIA_TOOL
 from jev_prune.settings import Settings
 from jev_prune.transcripts.codex import current_items

@@ -9,14 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from jev_prune import formats, recalling, settings
-from jev_prune.conversation import Conversation, Item, Output, Usage, is_reply
+from jev_prune import formats, settings
 from jev_prune.errors import PruneError
 from jev_prune.gateway.replies import Watcher
-from jev_prune.live import Session, Snapshot
 from jev_prune.live.policy import Reply
+from jev_prune.live.session import Session
+from jev_prune.live.snapshot import Snapshot
+from jev_prune.model.conversation import Conversation, Item, Output, Usage, is_reply
 from jev_prune.pruning.plan import Plan
-from jev_prune.store import Store, default_path
+from jev_prune.store import Store, default_path, recalls
 
 T = TypeVar("T")
 
@@ -51,14 +52,12 @@ class Call:
 
     def has_recall_tool(self) -> bool:
         tools = json.dumps(self.tools())
-        return recalling.DESCRIPTION[:60] in tools or _RECALL_NAME.search(tools) is not None
+        return recalls.DESCRIPTION[:60] in tools or _RECALL_NAME.search(tools) is not None
 
     def edited(self, reply: Reply) -> dict[str, Any] | None:
-        if not (reply.edits or reply.drop_thinking):
+        if not reply.edits:
             return None
-        body: dict[str, Any] = formats.write(
-            self.body, self.format, reply.edits, reply.drop_thinking
-        )
+        body: dict[str, Any] = formats.write(self.body, self.format, reply.edits)
         return body
 
     def _items(self) -> list[dict[str, Any]]:

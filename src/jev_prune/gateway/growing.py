@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jev_prune import formats
-from jev_prune.conversation import Conversation, Item
 from jev_prune.formats import anthropic, chat, parts, responses
+from jev_prune.model.conversation import Conversation, Item
 
 _KEPT_BYTES = 2 * 2**20
 """The beginnings kept, besides the latest. Parsed, they take about three times as much."""

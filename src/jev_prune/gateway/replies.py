@@ -5,7 +5,7 @@ import re
 import time
 from typing import Any
 
-from jev_prune.conversation import Usage
+from jev_prune.model.conversation import Usage
 
 _OVERFLOW = re.compile(
     rb"context_length_exceeded|prompt is too long|maximum context length"

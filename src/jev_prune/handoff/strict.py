@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jev_prune import secrets
 from jev_prune.errors import ScorerError
 from jev_prune.handoff.artifact import Block, Handoff, Verdict, checked_goal, size_of
+from jev_prune.model import secrets
 
 if TYPE_CHECKING:
     from jev_prune.handoff.blocks import SourceBlock

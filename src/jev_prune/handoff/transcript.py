@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from jev_prune import secrets
-from jev_prune.conversation import Call, Conversation, Item, Output, Text, Thinking
 from jev_prune.formats.parts import as_text
 from jev_prune.handoff.artifact import Block, Handoff, Verdict, checked_goal, size_of
-from jev_prune.pruner import Pruner, Target, name_for
+from jev_prune.live.pruner import Pruner, Target, name_for
+from jev_prune.model import secrets
+from jev_prune.model.conversation import Call, Conversation, Item, Output, Text, Thinking
 from jev_prune.pruning import excerpt
 from jev_prune.pruning.excerpt import Cut
-from jev_prune.report import decision_of
+from jev_prune.pruning.report import decision_of
 from jev_prune.scorers import Scorer
 from jev_prune.settings import Settings
 from jev_prune.store import Store

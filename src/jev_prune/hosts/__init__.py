@@ -16,8 +16,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from jev_prune import recalling, settings
+from jev_prune import settings
 from jev_prune.errors import PruneError
+from jev_prune.store import recalls
 
 NAMES = ("codex", "claude-code", "pi", "opencode", "hermes", "openclaw")
 HERE = Path(__file__).parent
@@ -141,7 +142,7 @@ def javascript(under: str = ".") -> dict[str, str]:
     """The files that every JavaScript shim imports, for `Installer.stage`."""
     files = {name: (HERE / name).read_text("utf-8") for name in ("bridge.mjs", "step.mjs")}
     # With the tool's definition on disk, a host starts without waiting for Python.
-    for name, value in {"launch.mjs": launch(), "recall.mjs": recalling.definition()}.items():
+    for name, value in {"launch.mjs": launch(), "recall.mjs": recalls.definition()}.items():
         files[name] = f"export default {json.dumps(value, indent=2)};\n"
     return {f"{under}/{name}": text for name, text in files.items()}
 

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from jev_prune import recalling, settings
+from jev_prune import settings
 from jev_prune.errors import InputError, PruneError
 from jev_prune.live import policy, snapshot
+from jev_prune.live.pruner import session_name
 from jev_prune.live.session import Session
 from jev_prune.live.snapshot import optional, required
-from jev_prune.pruner import session_name
-from jev_prune.store import State, Store
+from jev_prune.model.edits import DropThinking, ReplaceOutput
+from jev_prune.store import State, Store, recalls
 
 MAX_REQUEST = 512 * 2**20
 
@@ -28,14 +29,12 @@ def handle(request: dict[str, Any]) -> dict[str, Any]:
     """Settings and the store are opened afresh each time, so a long-lived bridge sees changes."""
     op = required(request, "op")
     if op == "hello":
-        return {"when_full": settings.load().when_full, "tool": recalling.definition()}
+        return {"when_full": settings.load().when_full, "tool": recalls.definition()}
     if op not in ("step", "recall", *_COMMANDS):
         raise InputError(f"unknown op {op!r}")
     with Store.open() as store:
         if op == "recall":
-            return asdict(
-                recalling.answer(store, request.get("arguments"), _caller(store, request))
-            )
+            return asdict(recalls.answer(store, request.get("arguments"), _caller(store, request)))
         session = Session(store, settings.load(), snapshot.from_json(request))
         if op in _COMMANDS:
             return _as_json(_COMMANDS[op](session))
@@ -58,16 +57,9 @@ def _caller(store: Store, request: dict[str, Any]) -> str | None:
 
 
 def _as_json(reply: policy.Reply) -> dict[str, Any]:
-    edits = [
-        {
-            "at": edit.at,
-            "call_id": edit.call_id,
-            "text": edit.text,
-            "attachments": [asdict(attachment) for attachment in edit.attachments],
-        }
-        for edit in reply.edits
-    ]
-    return asdict(replace(reply, edits=[])) | {"edits": edits}
+    edits = [asdict(edit) for edit in reply.edits if isinstance(edit, ReplaceOutput)]
+    dropped = [edit.at for edit in reply.edits if isinstance(edit, DropThinking)]
+    return asdict(replace(reply, edits=[])) | {"edits": edits, "drop_thinking": dropped}
 
 
 def respond(line: bytes) -> dict[str, Any]:

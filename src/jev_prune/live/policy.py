@@ -6,11 +6,11 @@ from dataclasses import astuple, dataclass
 from typing import Literal
 
 from jev_prune import settings
-from jev_prune.conversation import Address, Output
 from jev_prune.errors import InputError
 from jev_prune.gate import Choice, Episode, Gate, Outcome
 from jev_prune.live import timing
 from jev_prune.live.session import NothingToPrune, Session
+from jev_prune.model.edits import DropThinking, Edit, ReplaceOutput
 
 Action = Literal["continue", "ask", "compact", "pause", "native"]
 
@@ -30,8 +30,7 @@ class Reply:
     """docs/bridge.md explains the fields."""
 
     action: Action
-    edits: list[Output]
-    drop_thinking: list[Address]
+    edits: list[Edit]
     pruned: bool
     tokens: int
     notice: str
@@ -206,8 +205,11 @@ def _reply(
         sizes = f"{_k(event.tokens_before)} to {_k(event.tokens_after)} tokens"
         dropped = f", dropping {event.thinking_dropped} thinking blocks that this invalidated"
         notice = f"jev-prune: {verb} {outputs}, {sizes}{dropped * bool(event.thinking_dropped)}."
-    edits, drop = session.projected.edits, session.projected.drop_thinking
-    return Reply(action, edits, drop, bool(event), session.tokens, notice, question, episode)
+    edits: list[Edit] = [DropThinking(at) for at in session.projected.drop_thinking]
+    edits += [
+        ReplaceOutput(o.at, o.call_id, o.text, o.attachments) for o in session.projected.edits
+    ]
+    return Reply(action, edits, bool(event), session.tokens, notice, question, episode)
 
 
 def _k(count: int) -> str:

@@ -8,18 +8,19 @@ from functools import cached_property
 from typing import Self
 from weakref import WeakValueDictionary
 
-from jev_prune import budget, tokens
-from jev_prune.conversation import Call, Item, Output, Text, Usage, seen_until
 from jev_prune.errors import PruneError
 from jev_prune.gate import Budget
-from jev_prune.live import timing
+from jev_prune.live import budget, timing
+from jev_prune.live.pruner import Pruner, session_name
 from jev_prune.live.snapshot import Snapshot
-from jev_prune.pruner import Pruner, session_name
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Call, Item, Output, Text, Usage, seen_until
 from jev_prune.pruning.excerpt import Cut
 from jev_prune.pruning.plan import Plan
 from jev_prune.pruning.projection import Projection, call_key, digest, fingerprint, restore_all
+from jev_prune.pruning.ratings import Scores
 from jev_prune.pruning.survey import Survey, label_of
-from jev_prune.scorers import Scorer, Scores
+from jev_prune.scorers import Scorer
 from jev_prune.settings import Settings
 from jev_prune.store import Archived, Event, State, Store
 

@@ -6,9 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from jev_prune import formats
-from jev_prune.conversation import Conversation, Item, Output, Text, Usage, is_reply, seen_until
 from jev_prune.errors import InputError
 from jev_prune.formats.parts import as_text
+from jev_prune.model.conversation import (
+    Conversation,
+    Item,
+    Output,
+    Text,
+    Usage,
+    is_reply,
+    seen_until,
+)
 from jev_prune.pruning.excerpt import VIA_SHELL, VIA_TOOL
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ chosen with `jev-prune replay`; docs/replay.md gives the results.
 
 from collections.abc import Iterable
 
-from jev_prune import tokens
-from jev_prune.conversation import Conversation, Output, Usage, is_reply, seen_until
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Conversation, Output, Usage, is_reply, seen_until
 from jev_prune.pruning.survey import Survey
 
 STANDING = ("prune", "prune-then-compact")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from jev_prune.conversation import Call
+from jev_prune.model.conversation import Call
 
 Kind = Literal["read", "search", "list", "edit", "test", "diff", "run", "web", "agent", "other"]
 

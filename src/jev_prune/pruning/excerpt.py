@@ -11,10 +11,10 @@ characters. Both count from 1 and include their ends, as recall does.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from jev_prune.conversation import Output, Range
+from jev_prune.model.conversation import Output, Range
 
 VIA_TOOL = "recall"
 VIA_SHELL = "jev-prune recall"
@@ -36,31 +36,49 @@ class Cut:
     """How one output is shortened. It always loses its attachments."""
 
     recall_id: str
-    kept: tuple[Range, ...]
-    """In order, neither empty nor touching."""
-    via: str = VIA_TOOL
+    pieces: tuple[Range | str, ...]
+    """The excerpt, piece by piece: a range of the original, or a marker's own words.
+
+    The words are stored, so that what a model was shown never changes with this module.
+    """
+
+    @property
+    def kept(self) -> tuple[Range, ...]:
+        """In order, neither empty nor touching."""
+        return tuple(piece for piece in self.pieces if not isinstance(piece, str))
 
 
-def pieces(original: Output, cut: Cut) -> Iterator[tuple[bool, str]]:
-    """The excerpt's parts in order, each with whether it is a marker."""
+def cut_of(original: Output, kept: Sequence[Range], recall_id: str, via: str = VIA_TOOL) -> Cut:
+    """The cut that keeps these ranges, with a marker for each gap."""
     text = original.text
-    way = f": {cut.via} {cut.recall_id}"
+    way = f": {via} {recall_id}"
+    made: list[Range | str] = []
     position, line = 0, 1
-    for start, end in (*cut.kept, (len(text), len(text))):
+    for start, end in (*kept, (len(text), len(text))):
         if position < start:
             starts_line = position == 0 or text[position - 1] == "\n"
             if starts_line and (start == len(text) or text[start - 1] == "\n"):
                 gap = f"lines {line}-{line + text.count(chr(10), position, start - 1)}"
             else:
                 gap = f"chars {position + 1}-{start}"
-            yield True, f"[{gap} pruned{way}]"
+            made.append(f"[{gap} pruned{way}]")
             way = ""
         if start < end:
-            yield False, text[start:end].removesuffix("\n")
+            made.append((start, end))
         line += text.count("\n", position, end)
         position = end
     if count := len(original.attachments):
-        yield True, f"[{count} attachment{'s' * (count > 1)} pruned{way}]"
+        made.append(f"[{count} attachment{'s' * (count > 1)} pruned{way}]")
+    return Cut(recall_id, tuple(made))
+
+
+def pieces(original: Output, cut: Cut) -> Iterator[tuple[bool, str]]:
+    """The excerpt's parts in order, each with whether it is a marker."""
+    for piece in cut.pieces:
+        if isinstance(piece, str):
+            yield True, piece
+        else:
+            yield False, original.text[piece[0] : piece[1]].removesuffix("\n")
 
 
 def render(original: Output, cut: Cut) -> str:
@@ -98,7 +116,7 @@ def parse(shown: str, original: Output, recall_id: str) -> Cut | None:
             kept.append((position, gap[0]))
             position, shown_position, via = gap[1], marker.end() + 1, via or way
     kept.append((position, len(text)))
-    cut = Cut(recall_id, tuple((start, end) for start, end in kept if start < end), via)
+    cut = cut_of(original, [(start, end) for start, end in kept if start < end], recall_id, via)
     return (
         cut if is_well_formed(cut, len(text)) and via and render(original, cut) == shown else None
     )

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from jev_prune.conversation import Call, Conversation, seen_until
-from jev_prune.scorers import Exchange
+from jev_prune.model.conversation import Call, Conversation, seen_until
+from jev_prune.pruning.ratings import Exchange
 from jev_prune.settings import Settings
 
 UNSEEN = "not yet seen by the model"

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from jev_prune.conversation import Output, Thinking
 from jev_prune.errors import PruneError
-from jev_prune.pruning import excerpt, select, thinking
+from jev_prune.model import thinking
+from jev_prune.model.conversation import Output, Thinking
+from jev_prune.pruning import excerpt, select
 from jev_prune.pruning.excerpt import Cut
+from jev_prune.pruning.ratings import Rate, Scores
 from jev_prune.pruning.survey import Survey, size_of
-from jev_prune.scorers import Scorer, Scores
 
 _ATTEMPTS = 6
 
@@ -52,7 +53,7 @@ class Plan:
 def make_plan(
     survey: Survey,
     target: int,
-    scorer: Scorer,
+    rate: Rate,
     name: Callable[[Output], str],
     via: str = excerpt.VIA_TOOL,
     start: int = 0,
@@ -80,7 +81,7 @@ def make_plan(
             room -= survey.now[at]
             exchange = replace(exchange, pin="settled by an earlier prune")
         exchanges.append(exchange)
-    scores = scorer.score(survey.conversation, exchanges, max(room, 0))
+    scores = rate(survey.conversation, exchanges, max(room, 0))
     ids = {position: cut.recall_id for position, cut in survey.cuts.items()}
 
     # Selection prices a span at its output's average density, so the excerpts can come out a
@@ -90,7 +91,11 @@ def make_plan(
         kept = select.select(exchanges, scores.ratings, max(room, 0))
         unnamed = kept.keys() - ids.keys()
         ids |= {e.position: name(e.output) for e in exchanges if e.position in unnamed}
-        cuts = settled | {at: Cut(ids[at], ranges, via) for at, ranges in kept.items()}
+        cuts = settled | {
+            e.position: excerpt.cut_of(e.output, kept[e.position], ids[e.position], via)
+            for e in exchanges
+            if e.position in kept
+        }
         plan = Plan(survey, target, cuts, scores)
         # A short output's markers can outweigh the lines that they replace.
         if vain := {at for at in kept if plan.sizes[at] >= survey.whole[at]}:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from jev_prune.conversation import Address, Conversation, Item, Output, Thinking, seen_until
+from jev_prune.model.conversation import Address, Conversation, Item, Output, Thinking, seen_until
 from jev_prune.pruning import excerpt
 from jev_prune.pruning.excerpt import Cut
 from jev_prune.pruning.plan import Plan
@@ -134,7 +134,7 @@ class Projection:
         return Projection(cuts, frozenset(calls), frozenset(settled), self.dropped | dropped)
 
     def to_json(self) -> str:
-        cuts = {key: cut and [cut.recall_id, cut.kept, cut.via] for key, cut in self.cuts.items()}
+        cuts = {key: cut and [cut.recall_id, cut.pieces] for key, cut in self.cuts.items()}
         sets = {name: sorted(getattr(self, name)) for name in ("calls", "settled", "dropped")}
         return json.dumps({"cuts": cuts, **sets}, separators=(",", ":"))
 
@@ -145,7 +145,7 @@ class Projection:
             return Projection()
         data = json.loads(text)
         cuts = {
-            key: cut and Cut(cut[0], tuple(map(tuple, cut[1])), cut[2])
+            key: cut and Cut(cut[0], tuple(p if isinstance(p, str) else tuple(p) for p in cut[1]))
             for key, cut in data.pop("cuts").items()
         }
         return Projection(cuts, **{name: frozenset(values) for name, values in data.items()})

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from jev_prune import tokens
-from jev_prune.conversation import Range
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Range
 from jev_prune.pruning.excerpt import FIRST_MARKER_TOKENS, LATER_MARKER_TOKENS
-from jev_prune.scorers import Exchange, Rating
+from jev_prune.pruning.ratings import Exchange, Rating
 
 
 def floor(exchanges: Sequence[Exchange]) -> int:

@@ -2,7 +2,7 @@
 
 import re
 
-from jev_prune.conversation import Range
+from jev_prune.model.conversation import Range
 
 SHORTEST = 160
 LONGEST = 560

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from jev_prune import tokens
-from jev_prune.conversation import Call, Conversation, Output, Text, Thinking
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Call, Conversation, Output, Text, Thinking
 from jev_prune.pruning import pins, select
 from jev_prune.pruning.actions import action_of
 from jev_prune.pruning.excerpt import Cut, shortened
-from jev_prune.scorers import Exchange
+from jev_prune.pruning.ratings import Exchange
 from jev_prune.settings import Settings
 
 

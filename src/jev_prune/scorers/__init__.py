@@ -1,58 +1,18 @@
 """Scorers say how much each part of each old output is worth keeping."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from jev_prune.conversation import Call, Conversation, Output
-from jev_prune.pruning.actions import Action
+from jev_prune.model.conversation import Conversation
+from jev_prune.pruning.ratings import Exchange, Rating, Scores, Span
 from jev_prune.settings import Settings
 
 if TYPE_CHECKING:
     from jev_prune.scorers.jev.client import Judge
 
 
-@dataclass(slots=True)
-class Exchange:
-    """An output with the call that produced it."""
-
-    position: int
-    """The output's index in `Conversation.items`."""
-    call: Call
-    action: Action
-    output: Output
-    tokens: int
-    """Of the output's text, attachments aside."""
-    pin: str = ""
-    """Why the output stays whole. Empty if it may be cut."""
-
-
-class Span(NamedTuple):
-    """A run of whole lines (or a piece of one huge line) that is kept or cut as one."""
-
-    start: int
-    end: int
-    value: float
-    """The expected loss if it is cut. Only comparisons between spans matter."""
-
-
-@dataclass(slots=True)
-class Rating:
-    """A scorer's view of one output."""
-
-    spans: list[Span]
-    """In order, covering the text with no gap. A span that ends a line includes its newline."""
-    reason: str
-    """For people: why the output loses lines, such as "outdated by a later edit"."""
-
-
-@dataclass(slots=True)
-class Scores:
-    ratings: dict[int, Rating]
-    """By position, one for each exchange that has no pin."""
-    report: Mapping[str, float] = field(default_factory=dict)
-    """What scoring cost, for a scorer that costs anything."""
+__all__ = ["Exchange", "Rating", "Scorer", "Scores", "Span", "judge_for", "scorer_for"]
 
 
 class Scorer(Protocol):

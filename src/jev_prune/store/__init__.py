@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from jev_prune import settings
-from jev_prune.conversation import Attachment, Output
 from jev_prune.errors import RecallError, StoreError
+from jev_prune.model.conversation import Attachment, Output
 from jev_prune.store.database import Database, decode, encode
 
 _TOUCH_SECONDS = 600

@@ -6,9 +6,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from jev_prune.conversation import Call, Item, Output, Text, Usage
 from jev_prune.formats import anthropic
 from jev_prune.formats.parts import content_of
+from jev_prune.model.conversation import Call, Item, Output, Text, Usage
 from jev_prune.transcripts.records import Found, Stretch, files, home, seconds, uncounted
 
 NAME = "claude-code"

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from jev_prune.conversation import Item, Text, Usage
 from jev_prune.errors import InputError
 from jev_prune.formats import responses
+from jev_prune.model.conversation import Item, Text, Usage
 from jev_prune.transcripts.files import JsonFile
 from jev_prune.transcripts.records import Found, Stretch, files, home, malformed, seconds
 

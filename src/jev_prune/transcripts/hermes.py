@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from jev_prune.conversation import Item, Text
 from jev_prune.errors import InputError
 from jev_prune.formats import chat
+from jev_prune.model.conversation import Item, Text
 from jev_prune.transcripts.databases import address
 from jev_prune.transcripts.records import Found, Stretch, home
 

@@ -11,8 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from jev_prune import formats
-from jev_prune.conversation import Call, Conversation, Item, Output, Text, Thinking, Usage
 from jev_prune.errors import InputError
+from jev_prune.model.conversation import Call, Conversation, Item, Output, Text, Thinking, Usage
 from jev_prune.transcripts import claude_code, codex, databases, hermes, openclaw, opencode, pi
 from jev_prune.transcripts.files import JsonFile
 from jev_prune.transcripts.records import Stretch, malformed

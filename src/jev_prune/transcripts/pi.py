@@ -6,8 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from jev_prune.conversation import Item
 from jev_prune.formats import pi
+from jev_prune.model.conversation import Item
 from jev_prune.transcripts.records import Found, Stretch, files, home, uncounted
 
 NAME = "pi"

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from jev_prune.conversation import Item, Usage
 from jev_prune.errors import InputError
+from jev_prune.model.conversation import Item, Usage
 from jev_prune.transcripts.files import JsonFile
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jev_prune import budget, formats, handoff, settings, transcripts
+from jev_prune import formats, handoff, settings, transcripts
 from jev_prune.errors import InputError
 from jev_prune.files import write_atomically
 from jev_prune.hosts import HostError, User
@@ -13,7 +13,8 @@ from jev_prune.hosts.codex import control
 from jev_prune.hosts.codex.appserver import AppServer
 from jev_prune.hosts.codex.config import Route
 from jev_prune.hosts.codex.rollout import Rollout
-from jev_prune.pruner import Target
+from jev_prune.live import budget
+from jev_prune.live.pruner import Target
 from jev_prune.pruning.projection import Projection
 from jev_prune.store import Store
 from jev_prune.transcripts.codex import current_items

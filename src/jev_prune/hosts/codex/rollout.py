@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jev_prune.conversation import Usage
 from jev_prune.errors import PruneError
 from jev_prune.hosts.codex import config
+from jev_prune.model.conversation import Usage
 from jev_prune.transcripts import codex
 
 _USABLE, _COMPACTS_AT = 0.95, 0.9

@@ -11,10 +11,11 @@ from typing import Any
 
 import yaml
 
-from jev_prune import hosts, recalling
+from jev_prune import hosts
 from jev_prune.files import write_atomically
 from jev_prune.hosts import HostError, Installer, User
 from jev_prune.hosts.hermes import yamltext
+from jev_prune.store import recalls
 from jev_prune.transcripts.hermes import root as hermes_home
 
 SOURCE = Path(__file__).with_name("plugin")
@@ -157,7 +158,7 @@ def _config() -> Path:
 
 def _generated() -> dict[str, str]:
     # With the definition on disk, an agent is made without waiting for Python.
-    facts = hosts.launch() | {"tool": recalling.definition()}
+    facts = hosts.launch() | {"tool": recalls.definition()}
     return {"installed.json": json.dumps(facts, indent=2) + "\n"}
 
 

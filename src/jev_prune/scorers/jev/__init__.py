@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
-from jev_prune import secrets
-from jev_prune.conversation import Conversation, Range, Text
+from jev_prune.model import secrets
+from jev_prune.model.conversation import Conversation, Range, Text
 from jev_prune.pruning import select
 from jev_prune.pruning.survey import label_of
 from jev_prune.scorers import Exchange, Rating, Scorer, Scores

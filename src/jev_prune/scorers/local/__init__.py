@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import accumulate, product
 from pathlib import Path
 
-from jev_prune.conversation import Conversation
+from jev_prune.model.conversation import Conversation
 from jev_prune.scorers import Exchange, Rating, Scores, Span
 from jev_prune.scorers.local import coverage, forest, verdicts
 from jev_prune.scorers.local.features import Table

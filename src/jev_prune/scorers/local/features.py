@@ -10,7 +10,7 @@ from itertools import accumulate, chain, repeat
 from math import log, sqrt
 from operator import add, sub, truediv
 
-from jev_prune.conversation import Conversation, Range
+from jev_prune.model.conversation import Conversation, Range
 from jev_prune.pruning.spans import split
 from jev_prune.scorers import Exchange
 from jev_prune.scorers.local import history, words

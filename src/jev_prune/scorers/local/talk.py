@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from itertools import chain, repeat
 from math import log, log1p, sqrt
 
-from jev_prune.conversation import Call, Conversation, Text
+from jev_prune.model.conversation import Call, Conversation, Text
 from jev_prune.scorers.local.words import encoded, lines_of, stems_of, words_of
 
 FIELD = 20

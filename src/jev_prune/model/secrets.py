@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from jev_prune.conversation import Range
+from jev_prune.model.conversation import Range
 
 MASK = "[masked credential]"
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jev_prune.conversation import Attachment, Range
 from jev_prune.errors import InputError, PruneError, RecallError
+from jev_prune.model.conversation import Attachment, Range
 from jev_prune.store import Store
 from jev_prune.store.search import Hit, search
 

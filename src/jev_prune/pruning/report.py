@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from jev_prune.pruning.plan import Plan
+from jev_prune.pruning.ratings import Exchange
 from jev_prune.pruning.survey import label_of
-from jev_prune.scorers import Exchange
 
 _TINY = 60
 

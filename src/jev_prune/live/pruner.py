@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jev_prune import formats, tokens
-from jev_prune.conversation import Conversation, Output, Text
+from jev_prune import formats
 from jev_prune.errors import InputError
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Conversation, Output, Text
+from jev_prune.model.edits import DropThinking, Edit, ReplaceOutput
 from jev_prune.pruning import excerpt
 from jev_prune.pruning.plan import Plan, make_plan
 from jev_prune.pruning.projection import digest, fingerprint, restore_all
@@ -72,7 +74,7 @@ class Pruner:
 
     def plan(self, measured: Survey, target: int, start: int = 0) -> Plan:
         self.scorer = self.scorer or scorer_for(self.settings)
-        return make_plan(measured, target, self.scorer, self.recall_id, self.via, start)
+        return make_plan(measured, target, self.scorer.score, self.recall_id, self.via, start)
 
     def plan_for(self, shown: Conversation, target: Target) -> Plan:
         measured = self.survey(shown)
@@ -83,9 +85,11 @@ class Pruner:
 
     def apply(self, plan: Plan, document: Any) -> Any:
         """Commit the plan, and return the message list or request body with its edits made."""
-        dropped = [thinking.at for thinking in plan.dropped.values()]
-        name = plan.survey.conversation.format
-        pruned = formats.write(document, name, plan.edits.values(), dropped)
+        edits: list[Edit] = [DropThinking(thinking.at) for thinking in plan.dropped.values()]
+        edits += [
+            ReplaceOutput(o.at, o.call_id, o.text, o.attachments) for o in plan.edits.values()
+        ]
+        pruned = formats.write(document, plan.survey.conversation.format, edits)
         self.commit(plan, "request")
         return pruned
 

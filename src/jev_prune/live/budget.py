@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from jev_prune import tokens
-from jev_prune.conversation import Conversation, Item, Output, Text, Thinking, Usage, is_reply
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Conversation, Item, Output, Text, Thinking, Usage, is_reply
 from jev_prune.pruning.excerpt import recall_ids_in
 
 _UNSEEN = 1200
@@ -29,7 +29,7 @@ class Estimate:
     margin: int
     """How far the provider's count may be above `tokens`."""
     scale: float = 1.0
-    """The provider's tokens for each token that `jev_prune.tokens` estimates."""
+    """The provider's tokens for each token that `jev_prune.model.tokens` estimates."""
 
 
 def predict(conversation: Conversation) -> Estimate:

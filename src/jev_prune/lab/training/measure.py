@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from jev_prune.conversation import Conversation, Output
-from jev_prune.pruner import Target
+from jev_prune.lab.training.cases import Case, cases_of
+from jev_prune.live.pruner import Target
+from jev_prune.model.conversation import Conversation, Output
 from jev_prune.pruning import excerpt
 from jev_prune.pruning.plan import make_plan
 from jev_prune.pruning.survey import survey
 from jev_prune.scorers import Scorer
 from jev_prune.settings import Settings
-from jev_prune.training.cases import Case, cases_of
 
 FIRST_CUT = 160_000
 BETWEEN_CUTS = 120_000
@@ -47,7 +47,7 @@ def scored_cases(conversation: Conversation) -> Iterator[Case]:
 def outcome_of(case: Case, scorer: Scorer, share: float, settings: Settings) -> Outcome:
     measured = survey(case.conversation, {}, settings)
     target = Target().of(measured, Settings(keep_output=share))
-    plan = make_plan(measured, target, scorer, lambda _: "a" * excerpt.ID_LENGTH)
+    plan = make_plan(measured, target, scorer.score, lambda _: "a" * excerpt.ID_LENGTH)
     outputs = {exchange.position: exchange.output for exchange in measured.exchanges}
     texts = [output.text for output in outputs.values()]
     # The rules get exactly the room that the prune took, and need no markers.

@@ -4,15 +4,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jev_prune.conversation import Conversation, Item, Output
 from jev_prune.errors import PruneError
+from jev_prune.lab.replay.context import Context, Tally
+from jev_prune.lab.replay.script import Step
 from jev_prune.live import policy, timing
 from jev_prune.live.session import Session
 from jev_prune.live.snapshot import Snapshot
+from jev_prune.model.conversation import Conversation, Item, Output
 from jev_prune.pruning.plan import Plan
-from jev_prune.replay.context import Context, Tally
-from jev_prune.replay.script import Step
-from jev_prune.scorers import Exchange, Scorer, Scores
+from jev_prune.pruning.ratings import Exchange, Scores
+from jev_prune.scorers import Scorer
 from jev_prune.settings import Settings
 from jev_prune.store import Store
 
@@ -106,7 +107,7 @@ class Pruning:
         if scorer.failure:
             raise scorer.failure  # The policy carries on without the prune, but figures cannot.
         self.last_plan = session.plan or self.last_plan
-        context.edit(reply.edits, [at for (at,) in reply.drop_thinking])
+        context.edit(session.projected.edits, [at for (at,) in session.projected.drop_thinking])
         if reply.action == "compact":
             context.summarise(step)
         elif reply.action != "continue":

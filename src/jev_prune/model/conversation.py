@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Address = tuple[int, ...]
-"""Where an item stands in its source: the message's index, then the block's, if it has one."""
+"""Where an item stands in its source: the message's index, then the block's, if it has one.
+
+An item with no address, such as a request's `system` field, is never edited or folded.
+"""
 
 Range = tuple[int, int]
 """Character offsets into an output's text, as in a slice."""
@@ -38,6 +41,11 @@ class Text:
     attachments: tuple[Attachment, ...] = ()
     is_setup: bool = False
     """A host's own prompt or tool definitions, which any new session brings for itself."""
+    is_injected: bool = False
+    """A host's note that is sent in the user's role. Unlike a system message, it can be folded."""
+    is_compaction: bool = False
+    """A provider's own summary of the history. Neither it nor anything before it is folded."""
+    at: Address = ()
 
 
 @dataclass(slots=True)
@@ -57,6 +65,7 @@ class Call:
     name: str
     arguments: Any
     """Parsed JSON where the arguments are JSON, else the raw string."""
+    at: Address = ()
 
     def strings(self) -> Iterator[str]:
         """Every string in the arguments, in order."""

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jev_prune.errors import InputError
+from jev_prune.lab.training.examples import Examples, Numbers
 from jev_prune.scorers.local.forest import MOST_TESTS, Forest, Tree, Weights
-from jev_prune.training.examples import Examples, Numbers
 
 FEWEST_CUTS = 10
 TREES = 250

@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from zlib import adler32
 
-from jev_prune.conversation import Attachment, Call, Item, Output, Text, Thinking
+from jev_prune.model.conversation import Attachment, Call, Item, Output, Text, Thinking
 
 UNIT = 64
 """Costs are in 64ths of a token, so that each fits a byte."""

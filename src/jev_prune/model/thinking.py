@@ -7,7 +7,7 @@ them to be removed for good, so that is what a prune does.
 import re
 from collections.abc import Iterable
 
-from jev_prune.conversation import Conversation, Thinking
+from jev_prune.model.conversation import Conversation, Thinking
 
 _VERSION = re.compile(r"(?:(opus|sonnet|haiku|fable)|claude)-(\d)(?:[-.](\d)(?!\d))?")
 _BOUND_SINCE = {"fable": (5, 1)}

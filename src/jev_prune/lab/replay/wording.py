@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from jev_prune.replay.compare import LABELS, Results
-from jev_prune.replay.context import Tally
+from jev_prune.lab.replay.compare import LABELS, Results
+from jev_prune.lab.replay.context import Tally
 
 LIMITATION = (
     "A replay cannot measure task success: the recorded agent acts the same whatever it is shown."

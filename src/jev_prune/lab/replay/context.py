@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Self
 
-from jev_prune import tokens
-from jev_prune.conversation import Conversation, Item, Output, Text, Thinking, Usage
-from jev_prune.pruning import thinking
-from jev_prune.replay.script import Need, Script, Step
+from jev_prune.lab.replay.script import Need, Script, Step
+from jev_prune.model import thinking, tokens
+from jev_prune.model.conversation import Conversation, Item, Output, Text, Thinking, Usage
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from jev_prune.conversation import Conversation
+from jev_prune.lab.training.cases import Case, cases_of
+from jev_prune.lab.training.measure import FEWEST_FACTS
+from jev_prune.model.conversation import Conversation
 from jev_prune.pruning.survey import survey
 from jev_prune.scorers.local.features import Table
 from jev_prune.settings import Settings
-from jev_prune.training.cases import Case, cases_of
-from jev_prune.training.measure import FEWEST_FACTS
 
 FIRST_CUT = 40_000
 SHOWN_AGAIN = 0.3

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jev_prune import secrets
-from jev_prune.conversation import Output, Range
-from jev_prune.pages.markup import Markup, bullets, page, table, tag
+from jev_prune.lab.pages.markup import Markup, bullets, page, table, tag
+from jev_prune.model import secrets
+from jev_prune.model.conversation import Output, Range
 from jev_prune.pruning.excerpt import Cut
 from jev_prune.pruning.plan import Plan
-from jev_prune.report import Decision, report_of
+from jev_prune.pruning.report import Decision, report_of
 
 
 def preview_page(plan: Plan, name: str) -> str:

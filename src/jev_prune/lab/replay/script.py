@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from jev_prune import tokens
-from jev_prune.conversation import Call, Conversation, Item, Output, Thinking, Usage, is_reply
+from jev_prune.lab.training.facts import facts_of
 from jev_prune.live import timing
-from jev_prune.training.facts import facts_of
+from jev_prune.model import tokens
+from jev_prune.model.conversation import Call, Conversation, Item, Output, Thinking, Usage, is_reply
 
 _LARGEST_PROMPT = 50_000
 """The rest of a larger first count is taken for history that the file lacks."""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jev_prune.conversation import Call, Conversation, Output, Text
-from jev_prune.training.facts import facts_of, facts_of_line, undecorated
+from jev_prune.lab.training.facts import facts_of, facts_of_line, undecorated
+from jev_prune.model.conversation import Call, Conversation, Output, Text
 
 HORIZON = 60
 """The number of later calls that count."""

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from jev_prune import secrets
-from jev_prune.pages import preview
-from jev_prune.pages.markup import Markup, bullets, page, table, tag
-from jev_prune.replay import wording
-from jev_prune.replay.compare import LABELS, Results
-from jev_prune.replay.context import Run
+from jev_prune.lab.pages import preview
+from jev_prune.lab.pages.markup import Markup, bullets, page, table, tag
+from jev_prune.lab.replay import wording
+from jev_prune.lab.replay.compare import LABELS, Results
+from jev_prune.lab.replay.context import Run
+from jev_prune.model import secrets
 
 _OPEN = 3
 _HEIGHT = 100

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from jev_prune.conversation import Conversation
+from jev_prune.lab.replay import strategies
+from jev_prune.lab.replay.context import Assumptions, Context, Run, Tally
+from jev_prune.lab.replay.script import script_of
+from jev_prune.model.conversation import Conversation
 from jev_prune.pruning.plan import Plan
-from jev_prune.replay import strategies
-from jev_prune.replay.context import Assumptions, Context, Run, Tally
-from jev_prune.replay.script import script_of
 from jev_prune.scorers import Scorer
 from jev_prune.settings import Settings
 from jev_prune.store import Store

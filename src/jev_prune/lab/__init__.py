@@ -1,0 +1,1 @@
+"""Measuring on recorded sessions: replay, evaluation, training and their pages."""

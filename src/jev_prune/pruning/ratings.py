@@ -1,0 +1,56 @@
+"""What a scorer is shown, and what it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jev_prune.model.conversation import Call, Conversation, Output
+from jev_prune.pruning.actions import Action
+
+
+@dataclass(slots=True)
+class Exchange:
+    """An output with the call that produced it."""
+
+    position: int
+    """The output's index in `Conversation.items`."""
+    call: Call
+    action: Action
+    output: Output
+    tokens: int
+    """Of the output's text, attachments aside."""
+    pin: str = ""
+    """Why the output stays whole. Empty if it may be cut."""
+
+
+class Span(NamedTuple):
+    """A run of whole lines (or a piece of one huge line) that is kept or cut as one."""
+
+    start: int
+    end: int
+    value: float
+    """The expected loss if it is cut. Only comparisons between spans matter."""
+
+
+@dataclass(slots=True)
+class Rating:
+    """A scorer's view of one output."""
+
+    spans: list[Span]
+    """In order, covering the text with no gap. A span that ends a line includes its newline."""
+    reason: str
+    """For people: why the output loses lines, such as "outdated by a later edit"."""
+
+
+@dataclass(slots=True)
+class Scores:
+    ratings: dict[int, Rating]
+    """By position, one for each exchange that has no pin."""
+    report: Mapping[str, float] = field(default_factory=dict)
+    """What scoring cost, for a scorer that costs anything."""
+    calls: Mapping[int, float] = field(default_factory=dict)
+    """By an exchange's position, the expected loss if its call is folded away, on spans' scale."""
+
+
+Rate = Callable[[Conversation, Sequence[Exchange], int], Scores]
+"""A scorer's `score` method."""
