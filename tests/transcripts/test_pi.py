@@ -1,0 +1,61 @@
+"""Pi's session files, and OpenClaw's events."""
+
+from jev_prune import formats, transcripts
+from jev_prune.model.conversation import (
+    Attachment,
+    Output,
+    Text,
+    Thinking,
+    Usage,
+)
+from tests.transcripts.samples import PI, PI_SEEN, entry, outline, pi_reply, says
+
+
+def test_pi_edits_apply_to_the_context_but_not_to_the_history(save):
+    edits = [
+        entry("7", "6", "context_edit", targetId="3", replacement={"content": "first"}),
+        entry("8", "7", "context_edit", targetId="3", replacement={"content": [says("cut")]}),
+        entry("9", "8", "context_edit", targetId="1", replacement=None),
+    ]
+    path = save(PI + edits)
+    assert outline(transcripts.read(path)) == "x() x=cut done"
+    assert outline(transcripts.history(path)) == PI_SEEN
+
+
+def test_openclaw_rewrites_and_notices(save):
+    whole = PI[3]["message"] | {"timestamp": 5}
+    records = [
+        *PI[:3],
+        entry("3", "2", message=whole),
+        entry("4", "2", message=whole | {"content": [says("cut")]}),
+        entry("5", "4", message=pi_reply(says("notice"), 0, provider="openclaw")),
+    ]
+    assert outline(transcripts.read(save(records))) == "fix #100 x() x=cut"
+    assert outline(transcripts.history(save(records))) == "fix #100 x() x=one"
+
+
+def test_pi_compaction_in_new_and_old_files(save):
+    new = [*PI, entry("7", "6", "compaction", summary="summary", firstKeptEntryId="6")]
+    old = [PI[0], *({"type": "message", "message": PI[at]["message"]} for at in (1, 2, 3, 6))]
+    old.append({"type": "compaction", "summary": "summary", "firstKeptEntryIndex": 4})
+    for records in (new, old):
+        assert outline(transcripts.read(save(records))) == "summary done"
+        assert outline(transcripts.history(save(records))) == PI_SEEN
+
+
+def test_live_pi_messages_drop_counts_from_before_a_compaction():
+    thought = {"type": "thinking", "thinking": "hm", "thinkingSignature": "sig"}
+    image = {"type": "image", "mimeType": "image/png", "data": "AAAA"}
+    messages = [
+        {"role": "compactionSummary", "summary": "summary", "timestamp": 2000},
+        pi_reply(says("kept"), 900, timestamp=1000),
+        pi_reply(thought, 50, timestamp=3000, api="anthropic-messages"),
+        {"role": "toolResult", "toolCallId": "x", "content": [image], "isError": True},
+        {"role": "bashExecution", "command": "ls", "output": "", "excludeFromContext": True},
+    ]
+    assert formats.read(messages, "pi").items[1:] == [
+        Text("assistant", "kept", at=(1,)),
+        Usage(50, time=3),
+        Thinking("hm", "sig", at=(2, 0)),
+        Output("x", "", (Attachment("image/png", "AAAA"),), True, (3,)),
+    ]
