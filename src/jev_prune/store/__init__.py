@@ -3,24 +3,24 @@
 import base64
 import hashlib
 import json
+import threading
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from jev_prune import settings
 from jev_prune.errors import RecallError, StoreError
 from jev_prune.model.conversation import Attachment, Output
 from jev_prune.store.database import Database, decode, encode
+from jev_prune.store.records import Archived, Event, Head, StoredPrune, Totals
+
+__all__ = ["Archived", "Event", "Head", "State", "Store", "StoredPrune", "Totals", "default_path"]
 
 _TOUCH_SECONDS = 600
-
-
-class Archived(NamedTuple):
-    output: Output
-    label: str
-    """The call that produced it, in a few words."""
+_SHARED: dict[Path, tuple[int, "Store"]] = {}
+_SHARED_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,20 +32,6 @@ class State:
     projection: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
-    """One prune or undo, for the log."""
-
-    session: str
-    time: float
-    trigger: str
-    scorer: str
-    tokens_before: int
-    tokens_after: int
-    outputs: int
-    thinking_dropped: int
-
-
 def default_path() -> Path:
     return settings.home() / "archive.sqlite"
 
@@ -54,13 +40,24 @@ class Store:
     def __init__(self, path: Path | None) -> None:
         """With no path, nothing reaches the disk. One store may be shared between threads."""
         self.db = Database(path)
+        self.location = str(path or "memory")
         self._secret: bytes = self.db.run("SELECT secret FROM meta")[0][0]
 
     @classmethod
-    def open(cls, create: bool = True) -> Self:
+    def open(cls, create: bool = True, location: str | Path | None = None) -> Self:
         """The user's archive. If there is none and `create` is false, an empty one in memory."""
-        path = default_path()
+        path = Path(location or default_path())
         return cls(path if create or path.exists() else None)
+
+    @staticmethod
+    def shared(location: str | Path | None = None) -> "Store":
+        """This process's open store. Ask again for every request, and never close it."""
+        path = Path(location or default_path())
+        with _SHARED_LOCK:
+            if path not in _SHARED or not path.exists() or path.stat().st_ino != _SHARED[path][0]:
+                store = Store(path)
+                _SHARED[path] = path.stat().st_ino, store
+            return _SHARED[path][1]
 
     def __enter__(self) -> Self:
         return self
@@ -75,24 +72,113 @@ class Store:
         return base64.b32encode(keyed).decode().rstrip("=").lower()
 
     def get(self, recall_id: str) -> Archived:
+        found = self._get(recall_id)
+        if found.kind == "internal":
+            raise RecallError(f"no archived output has the id {recall_id[:40]!r}")
+        return found
+
+    def _get(self, recall_id: str) -> Archived:
         rows = self.db.run(
-            "SELECT forgotten, call_id, label, text, attachments FROM outputs WHERE id = ?",
+            "SELECT forgotten, call_id, label, text, attachments, kind FROM outputs WHERE id = ?",
             [ascii(recall_id)[1:-1]],
         )
         if not rows:
             raise RecallError(f"no archived output has the id {recall_id[:40]!r}")
-        forgotten, call_id, label, text, attached = rows[0]
+        forgotten, call_id, label, text, attached, kind = rows[0]
         if forgotten is not None:
             day = time.strftime("%Y-%m-%d", time.localtime(forgotten))
             raise RecallError(f"output {recall_id} was forgotten on {day} and cannot be recalled")
         attachments = tuple(Attachment(*fields) for fields in json.loads(attached))
-        return Archived(Output(decode(call_id), decode(text), attachments), decode(label))
+        return Archived(Output(decode(call_id), decode(text), attachments), decode(label), kind)
 
     def lookup(self, recall_id: str) -> Output | None:
         try:
-            return self.get(recall_id).output
+            return self._get(recall_id).output
         except RecallError:
             return None
+
+    def lookup_many(self, recall_ids: Iterable[str]) -> dict[str, Output]:
+        return {key: output for key in recall_ids if (output := self.lookup(key))}
+
+    def missing(self, recall_ids: Iterable[str]) -> set[str]:
+        wanted = set(recall_ids)
+        rows = self.db.run(
+            "SELECT id FROM outputs"
+            " WHERE id IN (SELECT value FROM json_each(?)) AND forgotten IS NULL",
+            [json.dumps(list(wanted))],
+        )
+        return wanted - {row[0] for row in rows}
+
+    def heads(self, session: str) -> list[Head]:
+        rows = self.db.run(
+            "SELECT id, parent, tip FROM heads JOIN prunes USING (id)"
+            " WHERE session = ? ORDER BY n DESC",
+            [session],
+        )
+        return [Head(*row) for row in rows]
+
+    def bodies(self, prune_ids: Iterable[str]) -> dict[str, str]:
+        query = "SELECT id, body FROM prunes WHERE id IN (SELECT value FROM json_each(?))"
+        return dict(self.db.run(query, [json.dumps(list(prune_ids))]))
+
+    def commit(
+        self,
+        session: str,
+        originals: Mapping[str, Archived],
+        event: Event | None = None,
+        prune: StoredPrune | None = None,
+        expected: str = "",
+    ) -> bool:
+        with self.db.transaction():
+            if prune and next((head.id for head in self.heads(session)), "") != expected:
+                return False
+            self.archive(session, originals)
+            if prune:
+                self.db.run("INSERT INTO prunes VALUES (NULL, ?, ?, ?, ?)", prune)
+                self.db.run("INSERT INTO heads VALUES (?, ?)", [session, prune.id])
+            if event:
+                self.record(event)
+        return True
+
+    def knows(self, session: str) -> bool:
+        return bool(self.db.run("SELECT 1 FROM sessions WHERE name = ?", [session]))
+
+    def inherit(self, session: str, ancestors: Iterable[str]) -> None:
+        with self.db.transaction():
+            if self.knows(session):
+                return
+            self.archive(session, {})
+            for ancestor in ancestors:
+                for table in ("holds", "heads"):
+                    self.db.run(
+                        f"INSERT OR IGNORE INTO {table}"
+                        f" SELECT ?, id FROM {table} WHERE session = ?",
+                        [session, ancestor],
+                    )
+                if notes := self.notes(ancestor):
+                    self.db.run("UPDATE sessions SET notes = ? WHERE name = ?", [notes, session])
+
+    def notes(self, session: str) -> str:
+        rows = self.db.run("SELECT notes FROM sessions WHERE name = ?", [session])
+        return str(rows[0][0]) if rows else ""
+
+    def save_notes(self, session: str, text: str) -> None:
+        with self.db.transaction():
+            self.archive(session, {})
+            self.db.run("UPDATE sessions SET notes = ? WHERE name = ?", [text, session])
+
+    def sessions(self, host: str) -> list[str]:
+        prefix = f"{host}:"
+        names = [row[0] for row in self.db.run("SELECT DISTINCT session FROM heads")]
+        return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+
+    def totals(self) -> Totals:
+        outputs = self.db.run("SELECT count(text) FROM outputs WHERE kind != 'internal'")[0][0]
+        prunes, avoided = self.db.run(
+            "SELECT count(*), total(summary_avoided) FROM events WHERE trigger != 'undo'"
+        )[0]
+        size = self.db.path.stat().st_size if self.db.path else 0
+        return Totals(size, outputs, prunes, int(avoided), 0)
 
     def archive(self, session: str, outputs: Mapping[str, Archived]) -> None:
         """Keep these outputs, by recall id, in the session's lineage. Call inside a transaction."""
@@ -102,8 +188,8 @@ class Store:
         self.db.run(f"DELETE FROM outputs WHERE {among} AND forgotten IS NOT NULL", [ids])
         known = {row[0] for row in self.db.run(f"SELECT id FROM outputs WHERE {among}", [ids])}
         self.db.run_many(
-            "INSERT INTO outputs (id, session, created, call_id, label, text, attachments)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO outputs (id, session, created, call_id, label, text, attachments, kind)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             [(key, session, now, *_columns(*o)) for key, o in outputs.items() if key not in known],
         )
         self.db.run("INSERT OR IGNORE INTO holds SELECT ?, value FROM json_each(?)", [session, ids])
@@ -128,7 +214,7 @@ class Store:
         """Record a new session, which inherits its ancestors' lineage as it stands now."""
         with self.db.transaction():
             self.db.run(
-                "INSERT OR IGNORE INTO sessions VALUES (?, ?, 0, ?, ?)",
+                "INSERT OR IGNORE INTO sessions VALUES (?, ?, 0, ?, ?, '')",
                 [session, time.time(), state.anchor, state.projection],
             )
             self.db.run_many(
@@ -152,7 +238,7 @@ class Store:
     def record(self, event: Event, previous: str | None = None) -> None:
         """Log an event. With `previous`, the projection before it, it can be undone."""
         self.db.run(
-            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [*astuple(event), previous],
         )
 
@@ -186,12 +272,13 @@ class Store:
         """The latest, newest first."""
         rows = self.db.run(
             "SELECT session, time, trigger, scorer, tokens_before, tokens_after, outputs,"
-            " thinking_dropped FROM events ORDER BY n DESC LIMIT ?",
+            " thinking_dropped, steps_folded, summary_avoided, project"
+            " FROM events ORDER BY n DESC LIMIT ?",
             [limit],
         )
         return [Event(*row) for row in rows]
 
 
-def _columns(output: Output, label: str) -> tuple[bytes, bytes, bytes, str]:
+def _columns(output: Output, label: str, kind: str) -> tuple[bytes, bytes, bytes, str, str]:
     attachments = json.dumps([(a.media_type, a.data) for a in output.attachments])
-    return encode(output.call_id), encode(label), encode(output.text), attachments
+    return encode(output.call_id), encode(label), encode(output.text), attachments, kind

@@ -23,10 +23,13 @@ _SCHEMA = (
     """CREATE TABLE outputs (
         n INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, session TEXT NOT NULL,
         created REAL NOT NULL, forgotten REAL,
-        call_id BLOB, label BLOB, text BLOB, attachments TEXT)""",
+        call_id BLOB, label BLOB, text BLOB, attachments TEXT, kind TEXT NOT NULL)""",
     """CREATE TABLE sessions (
         name TEXT PRIMARY KEY, used REAL NOT NULL, revision INTEGER NOT NULL DEFAULT 0,
-        anchor TEXT NOT NULL DEFAULT '', projection TEXT NOT NULL DEFAULT '')""",
+        anchor TEXT NOT NULL DEFAULT '', projection TEXT NOT NULL DEFAULT '',
+        notes TEXT NOT NULL DEFAULT '')""",
+    "CREATE TABLE prunes (n INTEGER PRIMARY KEY, id TEXT UNIQUE, parent TEXT, tip TEXT, body TEXT)",
+    "CREATE TABLE heads (session TEXT, id TEXT, PRIMARY KEY (session, id))",
     # A session's lineage: the outputs it archived or inherited.
     """CREATE TABLE holds (
         session TEXT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (session, id)) WITHOUT ROWID""",
@@ -35,7 +38,8 @@ _SCHEMA = (
     """CREATE TABLE events (
         n INTEGER PRIMARY KEY, session TEXT NOT NULL, time REAL NOT NULL, trigger TEXT NOT NULL,
         scorer TEXT NOT NULL, tokens_before INTEGER NOT NULL, tokens_after INTEGER NOT NULL,
-        outputs INTEGER NOT NULL, thinking_dropped INTEGER NOT NULL, previous TEXT)""",
+        outputs INTEGER NOT NULL, thinking_dropped INTEGER NOT NULL, steps_folded INTEGER NOT NULL,
+        summary_avoided INTEGER NOT NULL, project TEXT NOT NULL, previous TEXT)""",
     "CREATE INDEX events_by_session ON events (session)",
     """CREATE VIRTUAL TABLE trigrams USING fts5(
         text, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1')""",

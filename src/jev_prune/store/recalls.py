@@ -15,14 +15,17 @@ PAGE_CHARS = 12_000
 PAGE_LINES = 1_000
 SEARCH_HITS = 10
 
+# The gateway knows the tool by the first 60 characters.
 DESCRIPTION = (
     "Get back earlier tool output that was pruned from this conversation, exactly as it was. "
-    "A marker such as [lines 3-118 pruned: recall ID] gives the id, and the other markers in that "
-    "output share it. Give id, with lines or chars for a part of it, or give search to find pruned "
-    "output by its text. Nothing is run again; a file may have changed since it was read."
+    'A marker in a shortened output gives its id after the word "recall", and the other markers in '
+    "that output share it. The record of folded steps gives an id for each step or run of steps, "
+    "which returns the calls and their results. Give id, with lines or chars for a part of it, or "
+    "give search to find pruned output and folded steps by their text. Nothing is run again; a "
+    "file may have changed since it was read."
 )
 ARGUMENTS = {
-    "id": "The recall id from a marker or a search result.",
+    "id": "The recall id from a marker, the record of folded steps or a search result.",
     "lines": 'The lines to return, as a marker gives them: "3-118".',
     "chars": 'The characters to return, as a marker gives them: "2001-9000".',
     "search": "Words that the output contains. Use this in place of id.",

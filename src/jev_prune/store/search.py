@@ -54,8 +54,8 @@ def matching(
     rows = _candidates(store, words, session)
     while batch := list(islice(rows, _BATCH)):
         for recall_id, origin, label, text in store.db.run(
-            "SELECT id, session, label, text FROM outputs"
-            " WHERE n IN (SELECT value FROM json_each(?)) AND text IS NOT NULL ORDER BY n DESC",
+            "SELECT id, session, label, text FROM outputs WHERE kind != 'internal'"
+            " AND n IN (SELECT value FROM json_each(?)) AND text IS NOT NULL ORDER BY n DESC",
             [json.dumps(batch)],
         ):
             label, text = decode(label), decode(text)
