@@ -140,7 +140,7 @@ def launch(module: str = "jev_prune.live.bridge") -> dict[str, Any]:
 
 def javascript(under: str = ".") -> dict[str, str]:
     """The files that every JavaScript shim imports, for `Installer.stage`."""
-    files = {name: (HERE / name).read_text("utf-8") for name in ("bridge.mjs", "step.mjs")}
+    files = {path.name: path.read_text("utf-8") for path in sorted(HERE.glob("*.mjs"))}
     # With the tool's definition on disk, a host starts without waiting for Python.
     for name, value in {"launch.mjs": launch(), "recall.mjs": recalls.definition()}.items():
         files[name] = f"export default {json.dumps(value, indent=2)};\n"

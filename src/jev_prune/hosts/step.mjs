@@ -3,7 +3,7 @@
 // `shim` supplies, each possibly async:
 //   call(request)   the bridge's reply; throws if there is none
 //   snapshot()      the conversation as it is now
-//   apply(reply)    put `reply.edits` and `reply.drop_thinking` into effect
+//   apply(reply)    put its `edits`, `drop_thinking`, `remove` and `insert` into effect
 //   ask(question)   the chosen label, null if dismissed, or NOBODY
 //   notify(text, level)   show the user a line; `level` is "info", "warning" or "error"
 //
@@ -11,6 +11,9 @@
 
 /** What `ask` returns if the host turns out to have nobody to ask. */
 export const NOBODY = Symbol("nobody to ask");
+
+/** What may follow `/prune`, for hosts that describe or complete a command. */
+export const USAGE = "[undo | status | pin PATH|TOOL | focus WORDS]";
 
 /**
  * Check the budget, asking as often as Python says to. Returns the last reply, already applied and
@@ -65,6 +68,24 @@ export async function command(shim, text = "") {
   return op ? perform(shim, op) : refuse(shim, "Usage: /prune, or /prune undo", "continue");
 }
 
+/**
+ * Call at the start of a session, which needs only `call` and `notify`. Tells the user at once if
+ * nothing can be pruned: because of Python, or of `obstacle`, which the shim found in its host.
+ * Returns the reply to "hello", or one that has `failed`.
+ */
+export async function greet(shim, host, obstacle = "") {
+  try {
+    const reply = await shim.call({ op: "hello", host });
+    const problem = reply.error || obstacle;
+    if (problem) throw new Error(problem);
+    if (reply.notice) await shim.notify(reply.notice, "warning");
+    return reply;
+  } catch (error) {
+    const notice = `jev-prune cannot prune: ${causeOf(error)}. Run \`jev-prune doctor\`.`;
+    return refuse(shim, notice, "continue");
+  }
+}
+
 async function exchange(shim, request) {
   const reply = await shim.call({ ...(await shim.snapshot()), ...request });
   if (reply.error) throw new Error(reply.error);
@@ -73,8 +94,12 @@ async function exchange(shim, request) {
   return reply;
 }
 
+function causeOf(error) {
+  return String(error?.message ?? error).replace(/\.$/, "");
+}
+
 function fail(shim, error, full) {
-  const cause = String(error?.message ?? error).replace(/\.$/, "");
+  const cause = causeOf(error);
   const state = full ? " The context is full, so the task is paused; /compact still works." : "";
   const notice = `jev-prune failed: ${cause}.${state} Run \`jev-prune doctor\`.`;
   return refuse(shim, notice, full ? "pause" : "continue");
@@ -86,5 +111,6 @@ async function refuse(shim, notice, action) {
   } catch {
     // The screen may be gone too. The caller still has the notice.
   }
-  return { action, failed: true, notice, pruned: false, edits: [], drop_thinking: [] };
+  const unchanged = { edits: [], drop_thinking: [], remove: [], insert: [] };
+  return { action, failed: true, notice, pruned: false, ...unchanged };
 }
