@@ -33,6 +33,8 @@ def items(message: Part, index: int) -> Iterator[Item]:
                 yield Thinking(string(block.get("thinking") or ""), signature, len(signature), at)
             case "redacted_thinking":
                 yield Thinking("", string(block["data"]), len(block["data"]), at)
+            case "compaction" if block.get("content"):
+                yield Text("system", string(block["content"]), is_compaction=True)
             case _:
                 yield Text(kind, *parts.content_of([block]))
 

@@ -27,9 +27,13 @@ def items(item: Part, index: int) -> Iterator[Item]:
             yield Call(string(item["call_id"]), "shell", item.get("action"))
         case "function_call_output" | "custom_tool_call_output" | "local_shell_call_output":
             yield parts.output_of(item.get("call_id") or item["id"], item.get("output"), (index,))
-        case "reasoning" | "compaction":
+        case "compaction" | "compaction_summary":
+            sealed = len(item.get("encrypted_content") or "")
+            yield Text("system", "", is_compaction=True, opaque=sealed)
+        case "reasoning":
             summary = "\n".join(string(parts.plain(s)["text"]) for s in item.get("summary") or [])
-            yield Thinking(summary, opaque=len(item.get("encrypted_content") or ""), at=(index,))
+            seal, name = string(item.get("encrypted_content") or ""), string(item.get("id") or "")
+            yield Thinking(summary, seal or name, len(seal), (index,), is_tied=bool(name))
         case kind:
             # Tool definitions, and the calls that the provider runs itself.
             yield Text("assistant" if kind.endswith("_call") else "system", parts.as_text(item))

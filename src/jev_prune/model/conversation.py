@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from jev_prune.model.facts import Maker
+
 Address = tuple[int, ...]
 """Where an item stands in its source: the message's index, then the block's, if it has one.
 
@@ -46,17 +48,24 @@ class Text:
     is_compaction: bool = False
     """A provider's own summary of the history. Neither it nor anything before it is folded."""
     at: Address = ()
+    opaque: int = 0
+    """Length of the encrypted form, where the provider hides the text."""
 
 
 @dataclass(slots=True)
 class Thinking:
-    """Reasoning. A `signature` is given only for Claude's, which an earlier edit can invalidate."""
+    """Reasoning. model/thinking.py says what may become of it."""
 
     text: str
     signature: str = ""
+    """What identifies the sealed form, whoever made it. Thinking without one is never dropped."""
     opaque: int = 0
     """Length of the encrypted or redacted form, where the text is hidden."""
     at: Address = ()
+    sealed_by: Maker = ""
+    """Where the source says so. Otherwise it is taken to be the maker of the current model."""
+    is_tied: bool = False
+    """The provider knows it by an id, and refuses the item after it if that comes alone."""
 
 
 @dataclass(slots=True)
@@ -116,6 +125,10 @@ class Conversation:
     model: str = ""
     session: str = ""
     """The host's own id for the session, if the source gives one."""
+    focus: str = ""
+    """What the user asked a prune to favour, with `/prune focus`."""
+    cache_seconds: int = 0
+    """The lifetime that the request asks for its cache entries, or 0 if it does not say."""
 
 
 def is_reply(item: Item) -> bool:
@@ -128,3 +141,12 @@ def is_reply(item: Item) -> bool:
 def seen_until(items: Sequence[Item]) -> int:
     """The index of the model's last word. It has not yet seen what comes after."""
     return next((i for i in reversed(range(len(items))) if is_reply(items[i])), -1)
+
+
+def last_compaction(items: Sequence[Item]) -> int:
+    """The index of the provider's latest summary, which stands for all before it, or -1."""
+    for position in reversed(range(len(items))):
+        item = items[position]
+        if isinstance(item, Text) and item.is_compaction:
+            return position
+    return -1

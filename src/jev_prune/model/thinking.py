@@ -1,31 +1,114 @@
-"""Newer Claude models bind each thinking block to everything before it.
+"""Which thinking must go, which may go, and which fills the window.
 
-Editing an earlier output makes the provider refuse the later blocks. It allows a trailing run of
-them to be removed for good, so that is what a prune does.
+Newer Claude models bind each block to everything before it, and refuse a request in which that has
+changed. Blocks may be removed from either end, but never from the middle, and never put back.
+OpenAI's newer models bind reasoning too, but discard what is stale without an error. DeepSeek,
+Kimi, GLM, MiniMax and Gemini want theirs back as it was.
 """
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
-from jev_prune.model.conversation import Conversation, Thinking
+from jev_prune.model import facts
+from jev_prune.model.conversation import (
+    Conversation,
+    Item,
+    Text,
+    Thinking,
+    is_reply,
+    last_compaction,
+)
 
-_VERSION = re.compile(r"(?:(opus|sonnet|haiku|fable)|claude)-(\d)(?:[-.](\d)(?!\d))?")
-_BOUND_SINCE = {"fable": (5, 1)}
-_OTHERS_BOUND_SINCE = (5, 5)
-
-
-def is_bound(model: str) -> bool:
-    """A model we cannot place counts as new: losing thinking is better than a refused request."""
-    found = _VERSION.search(model.lower())
-    if found is None:
-        return True
-    return (int(found[2]), int(found[3] or 0)) >= _BOUND_SINCE.get(found[1], _OTHERS_BOUND_SINCE)
+_MAKER_OF_FORMAT: dict[str, facts.Maker] = {"responses": "openai", "gemini": "google"}
 
 
 def invalidated(conversation: Conversation, changed: Iterable[int]) -> dict[int, Thinking]:
-    """By position, the thinking that must go if the outputs at these positions change."""
-    first = min(changed, default=None)
-    if first is None or not is_bound(conversation.model):
+    """By position, the thinking that must go if the items at these positions change or go.
+
+    A model we cannot place counts as a new Claude: losing thinking is better than a refusal.
+    """
+    if facts.of(conversation.model).stale_thinking != "refused":
         return {}
-    later = enumerate(conversation.items[first:], first)
-    return {i: item for i, item in later if isinstance(item, Thinking) and item.signature}
+    return _sealed_after(conversation, changed, "anthropic")
+
+
+def lost_at_server(conversation: Conversation, changed: Iterable[int]) -> dict[int, Thinking]:
+    """By position, the thinking that is still sent after such a change, but that goes unread."""
+    if facts.of(conversation.model).stale_thinking != "discarded":
+        return {}
+    stale = _sealed_after(conversation, changed, "openai")
+    hidden = last_compaction(conversation.items)
+    return {position: item for position, item in stale.items() if position > hidden}
+
+
+def droppable(conversation: Conversation) -> list[int]:
+    """The positions, oldest first, of thinking that fills the window and that may be removed.
+
+    Any beginning of the list that ends with a whole reply's thinking may go. So the list ends
+    before the first reply whose thinking has to stay, since going on would leave a gap.
+    """
+    model, items = facts.of(conversation.model), conversation.items
+    if not model.may_drop_thinking:
+        return []
+    replies = list(_replies(items, fills_window_from(items, conversation.model)))
+    thinking = [reply for reply in replies if any(isinstance(items[p], Thinking) for p in reply)]
+    # A turn that is still going on needs its latest thinking, even if later replies had none.
+    if thinking and (thinking[-1] is replies[-1] or thinking[-1][0] >= _turn_start(items)):
+        thinking.pop()
+    found: list[int] = []
+    for reply in thinking:
+        thoughts = {p: item for p in reply if isinstance(item := items[p], Thinking)}
+        own = [t for t in thoughts.values() if _sealer(t, conversation) == model.maker]
+        would_empty_reply = len(thoughts) == len(reply)
+        if own and (would_empty_reply or not all(map(_is_removable, thoughts.values()))):
+            break
+        if own:
+            found += thoughts
+    return found
+
+
+def fills_window_from(items: Sequence[Item], model: str) -> int:
+    """The position from which thinking takes up room. The server discards what is earlier."""
+    start = 0 if facts.of(model).keeps_thinking else _turn_start(items)
+    return max(start, last_compaction(items) + 1)
+
+
+def _is_removable(thinking: Thinking) -> bool:
+    return bool(thinking.signature and thinking.at) and not thinking.is_tied
+
+
+def _sealer(thinking: Thinking, conversation: Conversation) -> facts.Maker:
+    maker = thinking.sealed_by or facts.of(conversation.model).maker
+    return maker or _MAKER_OF_FORMAT.get(conversation.format, "anthropic")
+
+
+def _sealed_after(
+    conversation: Conversation, changed: Iterable[int], maker: facts.Maker
+) -> dict[int, Thinking]:
+    first = min(changed, default=len(conversation.items))
+    return {
+        position: item
+        for position, item in enumerate(conversation.items[first:], first)
+        if isinstance(item, Thinking) and item.signature and _sealer(item, conversation) == maker
+    }
+
+
+def _turn_start(items: Sequence[Item]) -> int:
+    """The position after the user's latest words."""
+    for position in reversed(range(len(items))):
+        item = items[position]
+        if isinstance(item, Text) and item.kind == "user":
+            return position + 1
+    return 0
+
+
+def _replies(items: Sequence[Item], start: int) -> Iterator[list[int]]:
+    """The positions of each run of items that the model wrote."""
+    run: list[int] = []
+    for position in range(start, len(items)):
+        if is_reply(items[position]):
+            run.append(position)
+        elif run:
+            yield run
+            run = []
+    if run:
+        yield run

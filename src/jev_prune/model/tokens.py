@@ -10,11 +10,21 @@ import io
 import json
 import re
 import string
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from zlib import adler32
 
-from jev_prune.model.conversation import Attachment, Call, Item, Output, Text, Thinking
+from jev_prune.model import facts, thinking
+from jev_prune.model.conversation import (
+    Attachment,
+    Call,
+    Item,
+    Output,
+    Text,
+    Thinking,
+    last_compaction,
+)
 
 UNIT = 64
 """Costs are in 64ths of a token, so that each fits a byte."""
@@ -141,6 +151,8 @@ def of_item(item: Item, model: str = "") -> int:
         total = of_text(item.text, model)
         for attachment in item.attachments:
             total += of_attachment(attachment, model)
+        if isinstance(item, Text) and item.opaque:
+            total += _of_sealed(item.opaque)
         return total + framing(item, model)
     if isinstance(item, Call):
         arguments = item.arguments
@@ -148,6 +160,28 @@ def of_item(item: Item, model: str = "") -> int:
         text = "\n".join([item.name, *map(str, names), *item.strings()])
         return of_text(text, model) + framing(item, model)
     if isinstance(item, Thinking):
-        # The text may be a summary; the encrypted form holds it all, in base64, with a header.
-        return max(of_text(item.text, model), (item.opaque - 200) // 4)
+        # The text may be only a summary.
+        return max(of_text(item.text, model), _of_sealed(item.opaque))
     return 0
+
+
+def _of_sealed(length: int) -> int:
+    """The encrypted form holds the whole text, in base64, after a header."""
+    return max(0, (length - 200) // 4)
+
+
+def of_items(items: Sequence[Item], model: str = "") -> list[int]:
+    """The room that each item takes in a request, which is none if the server passes it over."""
+    summary = last_compaction(items)
+    first_thought = thinking.fills_window_from(items, model)
+    # OpenAI's compaction hands back the user's messages, to be sent before its summary.
+    outlast_summary = ("system",) if facts.of(model).maker == "anthropic" else ("system", "user")
+
+    def is_read(position: int, item: Item) -> bool:
+        if isinstance(item, Thinking):
+            return position >= first_thought
+        if position >= summary:
+            return True
+        return isinstance(item, Text) and item.kind in outlast_summary and not item.is_compaction
+
+    return [of_item(item, model) if is_read(at, item) else 0 for at, item in enumerate(items)]
