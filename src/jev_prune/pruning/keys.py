@@ -1,0 +1,28 @@
+"""Short names for content, which outlive positions, restarts and forks."""
+
+import hashlib
+import re
+
+from jev_prune.model.conversation import Output
+
+_PUNCTUATION = re.compile(r"[^A-Za-z0-9]")
+
+
+def digest(*texts: str) -> str:
+    hashed = hashlib.sha256()
+    for text in texts:
+        hashed.update(b"%d:" % len(text))
+        hashed.update(text.encode("utf-8", "surrogatepass"))
+    return hashed.hexdigest()[:32]
+
+
+def call_key(call_id: str) -> str:
+    """Some hosts strip an id's punctuation between storing a call and sending it.
+
+    Two ids can share a key, so a key alone never says which output is meant.
+    """
+    return _PUNCTUATION.sub("", call_id)
+
+
+def fingerprint(output: Output) -> str:
+    return digest(call_key(output.call_id), output.text, *(a.data for a in output.attachments))
