@@ -8,6 +8,7 @@ import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from jev_prune.gateway.clients import Clients
 from jev_prune.gateway.engine import Engine
 from jev_prune.gateway.server import Gateway
 from jev_prune.gateway.upstream import Upstream, base_url
@@ -34,10 +35,11 @@ class Running:
 
 
 @contextmanager
-def gateway(url, window=200_000, shell_recall=True, chatgpt=None, **options):
+def gateway(to, window=200_000, shell_recall=True, **options):
     started, told = queue.Queue(), []
-    to = Upstream(base_url(url), chatgpt and base_url(chatgpt))
-    served = Gateway(to, Engine(told.append, window, shell_recall), **options)
+    to = Upstream(base_url(to)) if isinstance(to, str) else to
+    engine = Engine(told.append, window, shell_recall)
+    served = Gateway(to, engine, Clients(engine).decide, **options)
     serving = served.serve(0, lambda port: started.put((port, asyncio.get_running_loop())))
     thread = threading.Thread(target=asyncio.run, args=[serving])
     thread.start()

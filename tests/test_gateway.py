@@ -14,20 +14,22 @@ import zlib
 
 import aiohttp
 import pytest
-import zstandard
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 from hypothesis import given
 from hypothesis import strategies as st
+from yarl import URL
 
 from jev_prune import formats
 from jev_prune.cli import main
-from jev_prune.gateway.growing import Reader
+from jev_prune.gateway.bodies import zstd
+from jev_prune.gateway.parsing import Reader
 from jev_prune.gateway.replies import Watcher
+from jev_prune.hosts.codex.daemon import ByLogin
 from tests.gateway_rig import DEADLINE, gateway, upstream
 
 STREAM = [("Content-Type", "text/event-stream")]
-COMPRESS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}
+COMPRESS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}
 # Watched by the gateway, since it could be pruned; spelled as no serialiser would spell it.
 HISTORY = """{ "tools": [{"name": "Bash"}], "n": 1.50, "model": "caf\u00e9 \\ud83d", "input": [
  {"type": "function_call", "call_id": "a", "name": "Bash", "arguments": "{}"},
@@ -123,7 +125,7 @@ def test_a_chatgpt_login_goes_to_its_own_backend():
     with (
         upstream() as api,
         upstream() as chat,
-        gateway(api.url + "/v1", chatgpt=chat.url + "/backend-api/codex") as near,
+        gateway(ByLogin(URL(api.url + "/v1"), URL(chat.url + "/backend-api/codex"))) as near,
     ):
         near.send("/backend-api/codex/responses", HISTORY)
         near.send("/backend-api/codex/models", b"", {"chatgpt-account-id": "1"}, "GET")

@@ -8,9 +8,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import zstandard
 
 from jev_prune import settings
+from jev_prune.gateway.bodies import zstd
 from jev_prune.gateway.clients import SESSION_HEADER
 from jev_prune.store import Store, recalls
 from tests.gateway_rig import DEADLINE, gateway
@@ -160,7 +160,7 @@ def test_a_shell_that_lacks_the_command_is_no_way_to_recall(provider):
 def test_the_projection_outlives_the_gateway_and_is_compressed_like_the_original(provider, near):
     near.send("/responses", body(10))
     with gateway(provider.url, 10**6) as restarted:
-        packed = zstandard.compress(json.dumps(body(10)).encode())
+        packed = zstd.compress(json.dumps(body(10)).encode())
         restarted.send("/responses", packed, {"Content-Encoding": "zstd"})
     first, second = provider.tasks
     assert markers(first)

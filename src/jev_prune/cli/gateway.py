@@ -39,6 +39,7 @@ def run(args: argparse.Namespace) -> int:
     from jev_prune.gateway.engine import Engine
     from jev_prune.gateway.server import Gateway
     from jev_prune.gateway.upstream import LOOPBACK, Upstream, base_url
+    from jev_prune.hosts.codex.rules import Codex
 
     base = base_url(args.upstream)
     if not 0 <= args.port <= 65535:
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         note(f"Give the client that base URL. Requests go on to {base}; Ctrl-C stops.")
 
     async def serve() -> None:
-        gateway = Gateway(Upstream(base), engine)
+        gateway = Gateway(Upstream(base), engine, Codex(engine).decide)
         gateway.stop_on_signals()
         await gateway.serve(args.port, ready)
 

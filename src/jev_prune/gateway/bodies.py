@@ -3,11 +3,16 @@
 import gzip
 import io
 import json
+import sys
 import zlib
 from typing import Any
 
-import zstandard
 from aiohttp import web
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 LIMIT = 128 * 2**20
 """The largest request body in bytes, before and after decompression."""
@@ -17,7 +22,7 @@ def decompress(raw: bytes, encoding: str, limit: int) -> bytes:
     """Raises `ValueError` if the body is damaged."""
     try:
         data = _decompress(raw, encoding.strip().lower(), limit + 1)
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+    except (OSError, EOFError, zlib.error, zstd.ZstdError):
         raise ValueError(f"not {encoding}") from None
     if len(data) > limit:
         raise web.HTTPRequestEntityTooLarge(limit, len(data))
@@ -33,7 +38,7 @@ def serialise(body: dict[str, Any], encoding: str) -> bytes:
         case "deflate":
             return zlib.compress(data, level=1)
         case "zstd":
-            return zstandard.compress(data)
+            return zstd.compress(data)
     return data
 
 
@@ -44,7 +49,5 @@ def _decompress(raw: bytes, encoding: str, most: int) -> bytes:
         case "deflate":
             return zlib.decompressobj().decompress(raw, most)
         case "zstd":
-            return (
-                zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True).read(most)
-            )
+            return zstd.ZstdFile(io.BytesIO(raw)).read(most)
     return raw

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jev_prune.gateway.engine import (
-    Call,
     Counts,
     Engine,
     Forward,
+    Handling,
+    ModelRequest,
     Recent,
-    Verdict,
     cause_of,
     refusal,
 )
@@ -47,32 +47,34 @@ class Clients:
         self._engine = engine
         self._sessions = Recent(_Memory)
 
-    def decide(self, call: Call) -> Verdict:
-        name = call.headers.get(SESSION_HEADER, "")
+    def decide(self, request: ModelRequest) -> Handling:
+        name = request.headers.get(SESSION_HEADER, "")
         try:
-            if call.is_partial():
+            if request.is_partial():
                 return self._unpruned(name, PARTIAL)
-            conversation = call.read()
+            conversation = request.read()
             first_output = next((i for i in conversation.items if isinstance(i, Output)), None)
             if first_output is None:
                 return Forward()
-            name = name or _name_of(call, conversation, first_output)
-            if via := self._way_to_recall(call):
-                return self._prune(call, name, conversation, via)
+            name = name or _name_of(request, conversation, first_output)
+            if via := self._way_to_recall(request):
+                return self._prune(request, name, conversation, via)
             return self._unpruned(name, NO_RECALL)
         except Exception as error:
             # The whole history is always a valid request, and the provider knows its own limit.
             return self._unpruned(name, cause_of(error))
 
-    def _prune(self, call: Call, name: str, conversation: Conversation, via: str) -> Verdict:
+    def _prune(
+        self, request: ModelRequest, name: str, conversation: Conversation, via: str
+    ) -> Handling:
         memory, window = self._sessions[name], self._engine.window
         memory.counts.add_to(conversation.items)
         # Clients ask for far longer replies than they get.
-        reserve = min(_longest_reply(call.body) or window, window // 5, 32_000)
+        reserve = min(_longest_reply(request.body) or window, window // 5, 32_000)
         snapshot = Snapshot(HOST, name, conversation, window, reserve=reserve, via=via)
         session = self._engine.session(snapshot)
-        if not call.generates:
-            return Forward(call.edited(policy.project(session)))
+        if not request.generates:
+            return Forward(request.edited(policy.project(session)))
         overflowed, memory.last = memory.last and memory.last.overflowed, None
         reply = policy.step(session, "overflow" if overflowed else None)
         if reply.notice:
@@ -82,12 +84,12 @@ class Clients:
         # For "compact", the request goes on: the client compacts by its own rules.
         memory.last = Watcher(conversation.model)
         memory.counts.watch(conversation.items, memory.last)
-        return Forward(call.edited(reply), memory.last)
+        return Forward(request.edited(reply), memory.last)
 
-    def _way_to_recall(self, call: Call) -> str | None:
-        if call.has_recall_tool():
+    def _way_to_recall(self, request: ModelRequest) -> str | None:
+        if request.has_recall_tool():
             return VIA_TOOL
-        tools = [tool.get("function", tool) for tool in call.tools()]
+        tools = [tool.get("function", tool) for tool in request.tools()]
         # A tool with no name is the provider's own, and most of those run on its machines.
         names = [t.get("name") or ("shell" * (t.get("type") == "local_shell")) for t in tools]
         return (
@@ -102,10 +104,10 @@ class Clients:
         return Forward(warning=json.dumps(f"not pruned: {why}"[:500])[1:-1])
 
 
-def _name_of(call: Call, conversation: Conversation, first_output: Output) -> str:
+def _name_of(request: ModelRequest, conversation: Conversation, first_output: Output) -> str:
     """A session is known by how it began. Sub-agents share their parent's ids, but not that."""
     said = (i.text for i in conversation.items if isinstance(i, Text) and i.kind == "user")
-    owner = [call.body.get(key) for key in ("user", "safety_identifier", "prompt_cache_key")]
+    owner = [request.body.get(key) for key in ("user", "safety_identifier", "prompt_cache_key")]
     return digest(repr(owner), next(said, ""), fingerprint(first_output))[:16]
 
 

@@ -29,7 +29,7 @@ _RECALL_NAME = re.compile(r"jev[-_]prune[-_.:/]+recall")
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ModelRequest:
     """A request that holds a history."""
 
     format: str
@@ -84,7 +84,7 @@ class Answer:
     data: bytes
 
 
-Verdict = Forward | Answer
+Handling = Forward | Answer
 
 
 def refusal(status: int, message: str) -> Answer:

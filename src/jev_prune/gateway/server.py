@@ -16,10 +16,9 @@ from aiohttp import web
 from yarl import URL
 
 from jev_prune.gateway import bodies, upstream
-from jev_prune.gateway.clients import SESSION_HEADER, Clients
-from jev_prune.gateway.codex import Codex
-from jev_prune.gateway.engine import Answer, Call, Engine, Forward, Verdict, refusal
-from jev_prune.gateway.growing import Reader
+from jev_prune.gateway.clients import SESSION_HEADER
+from jev_prune.gateway.engine import Answer, Engine, Forward, Handling, ModelRequest, refusal
+from jev_prune.gateway.parsing import Reader
 from jev_prune.gateway.replies import is_overflow
 from jev_prune.gateway.upstream import LOOPBACK, Upstream
 
@@ -39,9 +38,14 @@ _WORKERS = 8
 
 
 class Gateway:
-    def __init__(self, to: Upstream, engine: Engine, limit: int = bodies.LIMIT) -> None:
-        self.to, self.engine, self.limit = to, engine, limit
-        self.clients, self.codex = Clients(engine), Codex(engine)
+    def __init__(
+        self,
+        to: Upstream,
+        engine: Engine,
+        decide: Callable[[ModelRequest], Handling],
+        limit: int = bodies.LIMIT,
+    ) -> None:
+        self.to, self.engine, self.decide, self.limit = to, engine, decide, limit
         self.own_routes: dict[str, Handler] = {}
         """Paths that the gateway answers itself."""
         self.stopping = asyncio.Event()
@@ -116,7 +120,7 @@ class Gateway:
         route = next((route for end, route in _ROUTES.items() if path.endswith(end)), None)
         if request.headers.get("Upgrade", "").lower() == "websocket":
             if route:
-                # Over a WebSocket, clients send only what is new. This status makes Codex use HTTP.
+                # Over a WebSocket, clients send only what is new. This status makes them use HTTP.
                 return _respond(refusal(426, "send the whole history over HTTP, not a WebSocket"))
             return await upstream.tunnel(self._client, request, self.to.url(request))
         raw = await self._body(request)
@@ -140,33 +144,32 @@ class Gateway:
         self, request: web.BaseRequest, raw: bytes, name: str, generates: bool
     ) -> web.StreamResponse:
         encoding = request.headers.get("Content-Encoding", "")
-        client = self.codex if Codex.sent(request.headers) else self.clients
 
-        def decide() -> tuple[Verdict, bytes]:
+        def decide() -> tuple[Handling, bytes]:
             try:
                 parsed = self._reader.parse(bodies.decompress(raw, encoding, self.limit), name)
             except (ValueError, RecursionError):
                 return Forward(), raw  # The provider's to judge.
-            call = Call(name, request.headers, parsed.body, generates, parsed.conversation)
-            verdict = client.decide(call)
-            if isinstance(verdict, Answer) or verdict.body is None:
-                return verdict, raw
+            asked = ModelRequest(name, request.headers, parsed.body, generates, parsed.conversation)
+            handling = self.decide(asked)
+            if isinstance(handling, Answer) or handling.body is None:
+                return handling, raw
             # Let go of the parsed body: the reply may stream for minutes.
-            edited, verdict.body = verdict.body, None
-            return verdict, bodies.serialise(edited, encoding)
+            edited, handling.body = handling.body, None
+            return handling, bodies.serialise(edited, encoding)
 
-        verdict, data = await self.in_worker(decide)
-        if isinstance(verdict, Answer):
-            return _respond(verdict)
-        response = await self._forward(request, data, verdict)
-        overflowed = verdict.watcher and verdict.watcher.overflowed
-        if response.prepared or not (overflowed and verdict.reconsider):
+        handling, data = await self.in_worker(decide)
+        if isinstance(handling, Answer):
+            return _respond(handling)
+        response = await self._forward(request, data, handling)
+        overflowed = handling.watcher and handling.watcher.overflowed
+        if response.prepared or not (overflowed and handling.reconsider):
             return response
         # The provider's window is smaller than we believed, and the client has been told nothing.
-        verdict, again = await self.in_worker(decide)
-        if isinstance(verdict, Answer):
-            return _respond(verdict)
-        return response if again == data else await self._forward(request, again, verdict)
+        handling, again = await self.in_worker(decide)
+        if isinstance(handling, Answer):
+            return _respond(handling)
+        return response if again == data else await self._forward(request, again, handling)
 
     async def _forward(
         self, request: web.BaseRequest, data: bytes, plan: Forward

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import urllib.request
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -23,28 +23,28 @@ _HOP_BY_HOP = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Upstream:
     base: URL
-    chatgpt: URL | None = None
-    """Where Codex's requests go under a ChatGPT login, which can change while we run."""
 
     def url(self, request: web.BaseRequest) -> URL:
-        """The request's path under the base. A client may repeat the base's own path, or not."""
-        path = request.rel_url.raw_path
-        for base in filter(None, (self.chatgpt, self.base)):
-            if path.startswith(prefix := base.raw_path.rstrip("/") + "/"):
-                path = path[len(prefix) - 1 :]
-                break
-        signed_in = "ChatGPT-Account-ID" in request.headers
-        base = self.chatgpt if self.chatgpt and signed_in else self.base
-        return URL.build(
-            scheme=base.scheme,
-            authority=base.raw_authority,
-            path=base.raw_path.rstrip("/") + path,
-            query_string=request.rel_url.raw_query_string,
-            encoded=True,
-        )
+        return under(self.base, request.rel_url, [self.base])
+
+
+def under(base: URL, asked: URL, prefixes: Iterable[URL]) -> URL:
+    """`asked` under the base. Its path may start with that of one of `prefixes`, or not."""
+    path = asked.raw_path
+    for known in prefixes:
+        if path.startswith(prefix := known.raw_path.rstrip("/") + "/"):
+            path = path[len(prefix) - 1 :]
+            break
+    return URL.build(
+        scheme=base.scheme,
+        authority=base.raw_authority,
+        path=base.raw_path.rstrip("/") + path,
+        query_string=asked.raw_query_string,
+        encoded=True,
+    )
 
 
 def base_url(text: str) -> URL:

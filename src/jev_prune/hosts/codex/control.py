@@ -63,7 +63,7 @@ def ensure(route: Route) -> None:
     log = settings.home() / "codex-gateway.log"
     with open(log, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as output:
         gateway = subprocess.Popen(
-            hosts.launch("jev_prune.gateway.daemon")["command"],
+            hosts.launch("jev_prune.hosts.codex.daemon")["command"],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

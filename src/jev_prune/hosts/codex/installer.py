@@ -58,9 +58,9 @@ class CodexInstaller(Installer):
 
     def uninstall(self, user: User) -> None:
         if route := _route():
-            from jev_prune.hosts.codex import leaving
+            from jev_prune.hosts.codex import oversized
 
-            leaving.settle_pruned_threads(user, route, self.found())
+            oversized.settle_pruned_threads(user, route, self.found())
             config.disconnect(route)
             control.stop(route)
             user.say(f"Restored {'.'.join(route.key)} in {config.path()}, and stopped the gateway.")

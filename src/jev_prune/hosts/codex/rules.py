@@ -8,21 +8,20 @@ on the answer, and takes no answer for Pause.
 
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from jev_prune import formats, settings
 from jev_prune.errors import InputError
-from jev_prune.gateway.clients import NO_RECALL, PARTIAL
+from jev_prune.gateway.clients import NO_RECALL, PARTIAL, Clients
 from jev_prune.gateway.engine import (
     Answer,
-    Call,
     Counts,
     Engine,
     Forward,
+    Handling,
+    ModelRequest,
     Recent,
-    Verdict,
     cause_of,
 )
 from jev_prune.gateway.replies import Watcher
@@ -84,50 +83,55 @@ class Codex:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._threads = Recent(_Thread)
+        self._other_clients = Clients(engine)
 
-    @staticmethod
-    def sent(headers: Mapping[str, str]) -> bool:
-        return _METADATA in headers and "Thread-Id" in headers
-
-    def decide(self, call: Call) -> Verdict:
-        name, about = call.headers["Thread-Id"], json.loads(call.headers[_METADATA])
-        role = call.headers.get("X-OpenAI-Subagent")
+    def decide(self, request: ModelRequest) -> Handling:
+        if _METADATA not in request.headers or "Thread-Id" not in request.headers:
+            return self._other_clients.decide(request)
+        name, about = request.headers["Thread-Id"], json.loads(request.headers[_METADATA])
+        role = request.headers.get("X-OpenAI-Subagent")
         if role not in (None, "collab_spawn") or about.get("thread_source") == "thread_title":
             return Forward()  # Codex's own errands: approval reviews, memories, titles.
         thread = self._threads[name]
-        thread.unattended = role is not None or "codex_exec" in call.headers.get("User-Agent", "")
+        thread.unattended = role is not None or "codex_exec" in request.headers.get(
+            "User-Agent", ""
+        )
         if about.get("request_kind") == "compaction":
-            return self._compaction(call, name, thread, about)
+            return self._compaction(request, name, thread, about)
         try:
-            conversation = call.read()
+            conversation = request.read()
         except InputError as error:
             return self._unpruned(thread, f"jev-prune: this thread is not pruned: {error}.")
         try:
-            return self._request(call, conversation, thread, about)
+            return self._request(request, conversation, thread, about)
         except Exception as error:
             failure = f"jev-prune failed: {cause_of(error)}. Run `jev-prune doctor`."
-            if budget.predict(call.read()).tokens >= thread.rollout.limit(self._engine.window):
+            if budget.predict(request.read()).tokens >= thread.rollout.limit(self._engine.window):
                 return _pause(f"{failure} The context is full, so the task is paused.")
             return self._unpruned(thread, failure)
 
     def _request(
-        self, call: Call, conversation: Conversation, thread: _Thread, about: dict[str, Any]
-    ) -> Verdict:
+        self,
+        request: ModelRequest,
+        conversation: Conversation,
+        thread: _Thread,
+        about: dict[str, Any],
+    ) -> Handling:
         turn = about.get("turn_id", "")
-        via = VIA_TOOL if call.has_recall_tool() else None
-        sampling = about.get("request_kind") == "turn" and call.generates
+        via = VIA_TOOL if request.has_recall_tool() else None
+        sampling = about.get("request_kind") == "turn" and request.generates
         if via is None and sampling and thread.hooked == turn != thread.waited:
             # The hooks' server is up, but was still starting when Codex listed its tools.
             thread.waited = turn
             return _stream(_bounce())
         if via is None and self._engine.shell_recall and about.get("sandbox") == "none":
             via = VIA_SHELL  # A sandboxed shell could not open the archive.
-        if call.is_partial() or via is None:
+        if request.is_partial() or via is None:
             why = PARTIAL if via else NO_RECALL
             return self._unpruned(thread, f"jev-prune: this thread is not pruned: {why}.")
-        session = self._session(call.headers["Thread-Id"], thread, conversation, about, via)
+        session = self._session(request.headers["Thread-Id"], thread, conversation, about, via)
         if not sampling:
-            return Forward(call.edited(policy.project(session)))
+            return Forward(request.edited(policy.project(session)))
         if thread.consent == turn and not thread.just_compacted:
             thread.consent = None
             return _pause("jev-prune: Codex did not start its compactor. Run /compact.")
@@ -149,16 +153,18 @@ class Codex:
         # A context that a compaction has just left full would be compacted for ever.
         again, thread.just_compacted, thread.consent = thread.just_compacted, False, None
         if reply.action == "compact" and not again:
-            thread.consent, thread.unseen = turn, _last_outputs(call.body["input"])
+            thread.consent, thread.unseen = turn, _last_outputs(request.body["input"])
             # Only a count past its limit starts Codex's compactor in the middle of a turn.
             return _stream(_bounce(total_tokens=thread.rollout.window(self._engine.window)))
         native = again or reply.action == "native"
         thread.last = Watcher(conversation.model, b"" if native else _bounce())
         thread.last.counts_reasoning = True  # Until the reply says otherwise.
         thread.counts.watch(conversation.items, thread.last)
-        return Forward(call.edited(reply), thread.last, reconsider=not native)
+        return Forward(request.edited(reply), thread.last, reconsider=not native)
 
-    def _compaction(self, call: Call, name: str, thread: _Thread, about: dict[str, Any]) -> Verdict:
+    def _compaction(
+        self, request: ModelRequest, name: str, thread: _Thread, about: dict[str, Any]
+    ) -> Handling:
         why, turn = about.get("compaction") or {}, about.get("turn_id", "")
         asked = thread.asked
         if asked and (asked.question, asked.turn, asked.answer) == (_UNSTOPPABLE, turn, "Compact"):
@@ -168,15 +174,15 @@ class Codex:
             return _pause(_way_back(why.get("reason")))
         thread.just_compacted, thread.last, thread.counts = True, None, Counts()
         # Codex blanks the last outputs when its own, unpruned history is over the window.
-        items, unseen, thread.unseen = call.body["input"], thread.unseen, {}
+        items, unseen, thread.unseen = request.body["input"], thread.unseen, {}
         whole = [unseen.get(i.get("call_id"), i) if "output" in i else i for i in items]
-        changed, call.body["input"] = whole != items, whole
+        changed, request.body["input"] = whole != items, whole
         try:
-            conversation = formats.read(call.body, call.format)
+            conversation = formats.read(request.body, request.format)
             reply = policy.archive(self._session(name, thread, conversation, about))
         except Exception as error:  # The compaction has consent, and must not depend on us.
             return self._unpruned(thread, f"jev-prune failed: {cause_of(error)}.")
-        return Forward(call.edited(reply) or (call.body if changed else None))
+        return Forward(request.edited(reply) or (request.body if changed else None))
 
     def hook(self, message: dict[str, Any]) -> dict[str, Any]:
         """What a hook is to do: show a `question`, or give Codex an `output`."""

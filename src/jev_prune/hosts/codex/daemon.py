@@ -3,29 +3,45 @@
 import asyncio
 import hmac
 import json
+import sys
 import time
+from dataclasses import dataclass
 from typing import Any
 
 from aiohttp import web
+from yarl import URL
 
-from jev_prune.cli.terminal import describe, note
 from jev_prune.errors import PruneError
 from jev_prune.gateway.engine import Engine
 from jev_prune.gateway.server import Gateway
-from jev_prune.gateway.upstream import Upstream, base_url
+from jev_prune.gateway.upstream import Upstream, base_url, under
 from jev_prune.hosts.codex import config, control
 from jev_prune.hosts.codex.config import Route
+from jev_prune.hosts.codex.rules import Codex
 
 IDLE_SECONDS = 600
 """Every running Codex says hello more often than this, so the gateway leaves after the last."""
+
+
+@dataclass(frozen=True)
+class ByLogin(Upstream):
+    """Codex's default provider depends on its login, which can change while we run."""
+
+    chatgpt: URL
+
+    def url(self, request: web.BaseRequest) -> URL:
+        base = self.chatgpt if "ChatGPT-Account-ID" in request.headers else self.base
+        return under(base, request.rel_url, [self.chatgpt, self.base])
 
 
 async def serve(route: Route) -> None:
     if route.upstream:
         to = Upstream(base_url(route.upstream))
     else:
-        to = Upstream(base_url(config.OPENAI), base_url(config.CHATGPT))
-    gateway = Gateway(to, Engine(_log))
+        to = ByLogin(base_url(config.OPENAI), base_url(config.CHATGPT))
+    engine = Engine(_log)
+    codex = Codex(engine)
+    gateway = Gateway(to, engine, codex.decide)
 
     async def message_in(request: web.BaseRequest) -> Any:
         given = request.headers.get(control.TOKEN_HEADER, "").encode(errors="replace")
@@ -38,7 +54,7 @@ async def serve(route: Route) -> None:
 
     async def hook(request: web.BaseRequest) -> web.Response:
         message = await message_in(request)
-        return web.json_response(await gateway.in_worker(lambda: gateway.codex.hook(message)))
+        return web.json_response(await gateway.in_worker(lambda: codex.hook(message)))
 
     async def stop(request: web.BaseRequest) -> web.Response:
         await message_in(request)
@@ -58,7 +74,7 @@ async def serve(route: Route) -> None:
 
 
 def _log(line: str) -> None:
-    note(f"{time.strftime('%F %T')} {line}")
+    print(time.strftime("%F %T"), repr(line)[1:-1], file=sys.stderr)
 
 
 if __name__ == "__main__":
@@ -66,5 +82,5 @@ if __name__ == "__main__":
         if found := config.route():
             asyncio.run(serve(found))
     except (PruneError, OSError) as error:
-        _log(describe(error))
+        _log(str(error))
         raise SystemExit(1) from None
