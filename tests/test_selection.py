@@ -66,7 +66,8 @@ def rated(position, parts, attached=False, pin=""):
         found.append(Span(end, end := end + size, value))
     output = Output("1", "x" * end, (IMAGE,) * attached)
     call = Call("1", "read", {})
-    return Exchange(position, call, Action("read"), output, end, pin), Rating(found, "")
+    image = sum(map(tokens.of_attachment, output.attachments))
+    return Exchange(position, call, Action("read"), output, end, pin, image), Rating(found, "")
 
 
 def choose(room, *pairs):
@@ -76,7 +77,7 @@ def choose(room, *pairs):
 def size_of(exchange, kept=None):
     if kept is None:
         return exchange.tokens + sum(map(tokens.of_attachment, exchange.output.attachments))
-    shown = excerpt.pieces(exchange.output, excerpt.cut_of(exchange.output, kept, "a" * 13))
+    shown = excerpt.pieces(exchange.output, excerpt.cut_of(exchange, kept, "a" * 13))
     later_markers = sum(is_marker for is_marker, _ in shown) - 1
     assert later_markers >= 0
     markers = excerpt.FIRST_MARKER_TOKENS + later_markers * excerpt.LATER_MARKER_TOKENS

@@ -1,34 +1,26 @@
 """The text that stands in for a shortened output: original lines, and a marker for each gap.
 
-    def parse(text):
-        return loads(text)
-    [lines 3-118 pruned: recall 4qzk7m2xw6bna]
-    def main():
-    [lines 120-164 pruned]
-
-The first marker gives the recall id. A gap that starts or ends inside a line is given in
-characters. Both count from 1 and include their ends, as recall does.
+def parse(text):
+    return loads(text)
+[lines 3-118 pruned: recall 4qzk7m2xw6bna]
+def main():
+[lines 120-164 pruned]
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from jev_prune.model.conversation import Output, Range
-
-VIA_TOOL = "recall"
-VIA_SHELL = "jev-prune recall"
-ID_LENGTH = 13
-
-FIRST_MARKER_TOKENS = 21
-LATER_MARKER_TOKENS = 10
-
-_WAY = rf" pruned: ((?:jev-prune )?recall) ([a-z2-7]{{{ID_LENGTH}}})\]"
-_FIRST_MARKER = re.compile(_WAY)
-_MARKER = re.compile(
-    rf"^\[(?:(lines|chars) (\d{{1,10}})-(\d{{1,10}})|\d+ attachments?)(?:{_WAY}| pruned\])$",
-    re.MULTILINE,
-)
+from jev_prune.model.conversation import Call, Output, Range
+from jev_prune.pruning import markers
+from jev_prune.pruning.actions import Action
+from jev_prune.pruning.markers import FIRST_MARKER_TOKENS as FIRST_MARKER_TOKENS
+from jev_prune.pruning.markers import ID_LENGTH as ID_LENGTH
+from jev_prune.pruning.markers import LATER_MARKER_TOKENS as LATER_MARKER_TOKENS
+from jev_prune.pruning.markers import VIA_SHELL as VIA_SHELL
+from jev_prune.pruning.markers import VIA_TOOL as VIA_TOOL
+from jev_prune.pruning.markers import recall_ids_in as recall_ids_in
+from jev_prune.pruning.ratings import Exchange
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,28 +40,43 @@ class Cut:
         return tuple(piece for piece in self.pieces if not isinstance(piece, str))
 
 
-def cut_of(original: Output, kept: Sequence[Range], recall_id: str, via: str = VIA_TOOL) -> Cut:
+def cut_of(
+    exchange: Exchange | Output, kept: Sequence[Range], recall_id: str, via: str = VIA_TOOL
+) -> Cut:
     """The cut that keeps these ranges, with a marker for each gap."""
-    text = original.text
-    way = f": {via} {recall_id}"
+    if isinstance(exchange, Output):
+        exchange = Exchange(0, Call("", "", None), Action("other"), exchange, 0)
+    is_stale = exchange.is_stale and bool(kept)
     made: list[Range | str] = []
+    is_named = False
+    for part in _parts(exchange, kept):
+        if not isinstance(part, markers.Gap):
+            made.append(part)
+        elif is_named:
+            made.append(markers.later_marker(part, via))
+        else:
+            made.append(markers.first_marker(part, via, recall_id, is_stale))
+            is_named = True
+    return Cut(recall_id, tuple(made))
+
+
+def _parts(exchange: Exchange, kept: Sequence[Range]) -> Iterator[Range | markers.Gap]:
+    text = exchange.output.text
+    if exchange.is_wrapped:
+        # A model is told to obey nothing inside the wrapper, so the way to recall goes before it.
+        yield markers.HEADING
     position, line = 0, 1
     for start, end in (*kept, (len(text), len(text))):
         if position < start:
-            starts_line = position == 0 or text[position - 1] == "\n"
-            if starts_line and (start == len(text) or text[start - 1] == "\n"):
-                gap = f"lines {line}-{line + text.count(chr(10), position, start - 1)}"
-            else:
-                gap = f"chars {position + 1}-{start}"
-            made.append(f"[{gap} pruned{way}]")
-            way = ""
+            last_line = line + text.count("\n", position, start - 1)
+            yield markers.gap_in(exchange, (position, start), line, last_line)
+            line = last_line + text.count("\n", start - 1, start)
         if start < end:
-            made.append((start, end))
-        line += text.count("\n", position, end)
+            yield start, end
+        line += text.count("\n", start, end)
         position = end
-    if count := len(original.attachments):
-        made.append(f"[{count} attachment{'s' * (count > 1)} pruned{way}]")
-    return Cut(recall_id, tuple(made))
+    if exchange.output.attachments:
+        yield markers.gap_for_attachments(len(exchange.output.attachments))
 
 
 def pieces(original: Output, cut: Cut) -> Iterator[tuple[bool, str]]:
@@ -92,34 +99,43 @@ def shortened(original: Output, cut: Cut | None) -> Output:
     return Output(original.call_id, text, (), original.is_error, original.at, original.pin)
 
 
-def recall_ids_in(text: str) -> list[str]:
-    """The ids that `text` might stand for. Its own lines can quote markers, so `parse` decides."""
-    return list(dict.fromkeys(found[2] for found in _FIRST_MARKER.finditer(text)))
-
-
 def parse(shown: str, original: Output, recall_id: str) -> Cut | None:
-    """The cut that turns `original` into exactly `shown`, if there is one."""
+    """The cut that turns `original` into exactly `shown`, if there is one.
+
+    It holds the markers as they stand, so it does not matter which version wrote them.
+    """
     text = original.text
-    starts = [0, *(newline.end() for newline in re.finditer("\n", text)), len(text)]
-    kept: list[Range] = []
+    line_starts = [0, *(newline.end() for newline in re.finditer("\n", text)), len(text)]
+    made: list[Range | str] = []
     position = shown_position = 0
-    via = ""
-    for marker in _MARKER.finditer(shown):
-        unit, first, last, way, named = marker.groups()
-        if unit == "lines" and 0 < int(first) <= int(last) < len(starts):
-            gap = starts[int(first) - 1], starts[int(last)]
-        else:
-            gap = (int(first) - 1, int(last)) if unit == "chars" else (len(text), len(text))
+    for marker in markers.PATTERN.finditer(shown):
+        start, end = _missing(marker, line_starts)
         # A marker of ours stands where its gap begins, give or take the newline put before it.
-        is_in_place = (marker.start() - shown_position) - (gap[0] - position) in (0, 1)
-        if is_in_place and named == (None if via else recall_id):
-            kept.append((position, gap[0]))
-            position, shown_position, via = gap[1], marker.end() + 1, via or way
-    kept.append((position, len(text)))
-    cut = cut_of(original, [(start, end) for start, end in kept if start < end], recall_id, via)
-    return (
-        cut if is_well_formed(cut, len(text)) and via and render(original, cut) == shown else None
-    )
+        is_in_place = (marker.start() - shown_position) - (start - position) in (0, 1)
+        if is_in_place and marker["id"] == (None if made else recall_id):
+            if position < start:
+                made.append((position, start))
+            made.append(marker[0])
+            position, shown_position = end, marker.end() + 1
+    if not made:
+        return None
+    if position < len(text):
+        made.append((position, len(text)))
+    cut = Cut(recall_id, tuple(made))
+    return cut if is_well_formed(cut, len(text)) and render(original, cut) == shown else None
+
+
+def _missing(marker: re.Match[str], line_starts: Sequence[int]) -> Range:
+    """The text that a marker stands for. Those that stand for none are at either end."""
+    if marker["heading"]:
+        return 0, 0
+    if written := marker["chars"] or marker["argument"] or marker["lines"]:
+        first, last = map(int, written.split("-"))
+        if marker["chars"] and 0 < first <= last <= line_starts[-1]:
+            return first - 1, last
+        if not marker["chars"] and 0 < first <= last < len(line_starts):
+            return line_starts[first - 1], line_starts[last]
+    return line_starts[-1], line_starts[-1]
 
 
 def is_well_formed(cut: Cut, length: int) -> bool:

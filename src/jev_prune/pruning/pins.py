@@ -1,27 +1,37 @@
 """Which outputs must stay whole, and why. The first rule that applies gives the reason."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from jev_prune.model.conversation import Call, Conversation, seen_until
+from jev_prune.model.conversation import Conversation, seen_until
 from jev_prune.pruning.ratings import Exchange
 from jev_prune.settings import Settings
 
 UNSEEN = "not yet seen by the model"
+UNPAIRED = "its call is missing or ambiguous"
+RULES = "instructions"
+SKILL = "a skill's instructions"
+MEMORY = "memory"
+ANSWER = "the user's answer"
+RIDER = "carries instructions or the user's words"
+DECISION = "a permission decision"
+PLAN = "the current plan"
+BEHIND_STUB = 'a later "unchanged" result points at it'
+RECALLED = "just recalled"
+BY_USER = "pinned in your settings"
 
 RECALL_LASTS = 10
 """Calls for which a recalled output stays pinned."""
 
 # Tool names are matched in lower case, without a server's prefix or separators.
 _BY_TOOL = {
-    "instructions": re.compile(r"(use|load|activate|read|view)?skills?(view)?"),
-    "memory": re.compile(r"(read|search|get|save)?memor(y|ies)(get|search|read|recall)?"),
-    "the user's answer": re.compile(
+    SKILL: re.compile(r"(use|load|activate|read|view)?skills?(view)?"),
+    MEMORY: re.compile(r"(read|search|get|save)?memor(y|ies)(get|search|read|recall)?"),
+    ANSWER: re.compile(
         r"ask(user|followup|human)?(questions?)?|question|requestuserinput|clarify"
     ),
-    "a permission decision": re.compile(r"request(permissions?|approval)"),
+    DECISION: re.compile(r"request(permissions?|approval)"),
 }
 _PLAN_TOOLS = (
     re.compile(r"todos?(write|read)?|(write|update)todos?|tasklist"),
@@ -74,16 +84,11 @@ _Pins = Iterator[tuple[Exchange, str]]
 
 def _by_structure(conversation: Conversation, exchanges: Sequence[Exchange]) -> _Pins:
     seen = seen_until(conversation.items)
-    calls = Counter(item.id for item in conversation.items if isinstance(item, Call))
-    outputs = Counter(exchange.output.call_id for exchange in exchanges)
     for exchange in exchanges:
-        call_id = exchange.output.call_id
         if exchange.position > seen:
             yield exchange, UNSEEN
-        elif not exchange.call.name:
-            yield exchange, "its call is missing"
-        elif calls[call_id] > 1 or outputs[call_id] > 1:
-            yield exchange, "its call id is used more than once"
+        elif exchange.call_position is None:
+            yield exchange, UNPAIRED
         elif exchange.output.pin:
             yield exchange, exchange.output.pin
 
@@ -96,11 +101,11 @@ def _by_content(exchanges: Sequence[Exchange]) -> _Pins:
         if reason := by_name.get(exchange.call.name):
             yield exchange, reason
         elif any(_INSTRUCTION_FILE.search(_slashed(path)) for path in exchange.action.reads):
-            yield exchange, "instructions"
+            yield exchange, RULES
         elif any(opening in text for opening in _RIDER_OPENINGS) and _RIDER.search(text):
-            yield exchange, "carries instructions or the user's words"
+            yield exchange, RIDER
         elif _is_decision(exchange):
-            yield exchange, "a permission decision"
+            yield exchange, DECISION
 
 
 def _is_decision(exchange: Exchange) -> bool:
@@ -118,7 +123,7 @@ def _current_plans(exchanges: Sequence[Exchange]) -> _Pins:
     for exchange in exchanges:
         latest |= {p: exchange for p in exchange.action.reads if _PLAN_FILE.search(_slashed(p))}
     for exchange in latest.values():
-        yield exchange, "the current plan"
+        yield exchange, PLAN
 
 
 def _behind_stubs(exchanges: Sequence[Exchange]) -> _Pins:
@@ -132,7 +137,7 @@ def _behind_stubs(exchanges: Sequence[Exchange]) -> _Pins:
                 continue
             same = [read for read in earlier if read.call.arguments == exchange.call.arguments]
             for read in same[-1:] or earlier:
-                yield read, 'a later "unchanged" result points at it'
+                yield read, BEHIND_STUB
 
 
 def _just_recalled(exchanges: Sequence[Exchange]) -> _Pins:
@@ -140,7 +145,7 @@ def _just_recalled(exchanges: Sequence[Exchange]) -> _Pins:
         call = exchange.call
         ran_it = exchange.action.kind != "edit" and any(map(_RECALL.search, call.strings()))
         if ran_it or call.name.lower().endswith("recall"):
-            yield exchange, "just recalled"
+            yield exchange, RECALLED
 
 
 def _by_user(exchanges: Sequence[Exchange], settings: Settings) -> _Pins:
@@ -153,7 +158,7 @@ def _by_user(exchanges: Sequence[Exchange], settings: Settings) -> _Pins:
         if any(fnmatchcase(exchange.call.name.lower(), pattern) for pattern in tools) or any(
             fnmatchcase(_slashed(path), pattern) for pattern in paths for path in named
         ):
-            yield exchange, "pinned in your settings"
+            yield exchange, BY_USER
 
 
 def _bare(tool: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jev_prune.model.conversation import Call, Conversation, Output
+from jev_prune.model.conversation import Call, Conversation, Output, Range
 from jev_prune.pruning.actions import Action
 
 
@@ -21,6 +21,16 @@ class Exchange:
     """Of the output's text, attachments aside."""
     pin: str = ""
     """Why the output stays whole. Empty if it may be cut."""
+    attached: int = 0
+    """The tokens of the output's attachments."""
+    call_position: int | None = None
+    """The call's index in `Conversation.items`. None if no call is known to be this output's."""
+    frame: tuple[Range, ...] = ()
+    """The ranges of the text that survive any cut: in order, neither empty nor touching."""
+    is_wrapped: bool = False
+    """Whether a wrapper marks some of the text as untrusted."""
+    is_stale: bool = False
+    """Whether the output shows a file that a later call edited."""
 
 
 class Span(NamedTuple):

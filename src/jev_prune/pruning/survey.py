@@ -1,13 +1,15 @@
 """A conversation measured and pinned: everything a prune can know before any scorer runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from jev_prune.model import tokens
 from jev_prune.model.conversation import Call, Conversation, Output, Text, Thinking
-from jev_prune.pruning import pins, select
+from jev_prune.model.pairs import pair
+from jev_prune.pruning import pins, select, staleness
 from jev_prune.pruning.actions import action_of
 from jev_prune.pruning.excerpt import Cut, shortened
+from jev_prune.pruning.frames import frame_of
 from jev_prune.pruning.ratings import Exchange
 from jev_prune.settings import Settings
 
@@ -49,21 +51,44 @@ class Survey:
 _KINDS: dict[type, str] = {Thinking: "thinking", Call: "calls", Output: "output"}
 
 
-def survey(conversation: Conversation, cuts: Mapping[int, Cut], settings: Settings) -> Survey:
-    model = conversation.model
-    whole = [tokens.of_item(item, model) for item in conversation.items]
+def survey(
+    conversation: Conversation,
+    cuts: Mapping[int, Cut],
+    settings: Settings,
+    edited_later: Mapping[str, int] | None = None,
+) -> Survey:
+    """`edited_later` gives, by path, the position before which a folded step last edited it."""
+    items, model = conversation.items, conversation.model
+    whole = [tokens.of_item(item, model) for item in items]
     now = whole.copy()
-    calls: dict[str, Call] = {}
+    call_positions = pair(items)
     exchanges = []
-    for position, item in enumerate(conversation.items):
-        if isinstance(item, Call):
-            calls[item.id] = item
-        elif isinstance(item, Output):
-            call = calls.get(item.call_id) or Call(item.call_id, "", None)
-            text_tokens = whole[position] - tokens.of_item(replace(item, text=""), model)
-            exchanges.append(Exchange(position, call, action_of(call), item, text_tokens))
-            if position in cuts:
-                now[position] = size_of(shortened(item, cuts[position]), cuts[position], model)
+    for position, output in enumerate(items):
+        if not isinstance(output, Output):
+            continue
+        call_position = call_positions.get(position)
+        call = None if call_position is None else items[call_position]
+        if not isinstance(call, Call):
+            call = Call(output.call_id, "", None)
+        action = action_of(call)
+        frame = frame_of(action, output)
+        attached = sum(tokens.of_attachment(each, model) for each in output.attachments)
+        exchanges.append(
+            Exchange(
+                position,
+                call,
+                action,
+                output,
+                tokens=whole[position] - attached - tokens.framing(output, model),
+                attached=attached,
+                call_position=call_position,
+                frame=frame.ranges,
+                is_wrapped=frame.is_wrapped,
+            )
+        )
+        if cut := cuts.get(position):
+            now[position] = size_of(shortened(output, cut), cut, model)
+    staleness.mark(exchanges, edited_later or {})
     pins.apply(conversation, exchanges, settings)
     return Survey(conversation, cuts, exchanges, whole, now)
 
