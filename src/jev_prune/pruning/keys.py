@@ -3,8 +3,9 @@
 import hashlib
 import re
 
-from jev_prune.model.conversation import Output
+from jev_prune.model.conversation import Call, Output, Text
 
+_ARGUMENT_OPENING = 200
 _PUNCTUATION = re.compile(r"[^A-Za-z0-9]")
 
 
@@ -26,3 +27,10 @@ def call_key(call_id: str) -> str:
 
 def fingerprint(output: Output) -> str:
     return digest(call_key(output.call_id), output.text, *(a.data for a in output.attachments))
+
+
+def reply_words(item: Call | Text) -> list[str]:
+    """Enough of something that the model wrote to tell it from the rest."""
+    if isinstance(item, Text):
+        return [item.text.strip()]
+    return [call_key(item.id), item.name, *(text[:_ARGUMENT_OPENING] for text in item.strings())]

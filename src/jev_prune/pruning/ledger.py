@@ -8,9 +8,10 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from jev_prune.model.conversation import Item, Output, Text
+from jev_prune.model.conversation import Item, Output, Text, last_compaction
 from jev_prune.pruning.excerpt import ID_LENGTH
 from jev_prune.pruning.units import Kind, Unit
 from jev_prune.pruning.voices import Voice
@@ -45,6 +46,7 @@ class Entry:
     changed: tuple[str, ...] = ()
     """The files that a step edited."""
     has_user_words: bool = False
+    """Whether a unit that stays holds a message of the user's, whose place the record marks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +57,8 @@ class Fold:
     entries: tuple[Entry, ...]
     """Those that it took out, and those that it left before its edge."""
     record: str
+    tokens: int
+    """Of what it took out, uncut and without thinking."""
     messages_id: str
     """Where the host's own messages are archived, if an undo would have to give them back."""
 
@@ -63,8 +67,8 @@ class Fold:
 
     @staticmethod
     def from_json(text: str) -> "Fold":
-        previous, rows, record, messages_id = json.loads(text)
-        return Fold(previous, tuple(_entry(*row) for row in rows), record, messages_id)
+        previous, rows, record, tokens, messages_id = json.loads(text)
+        return Fold(previous, tuple(_entry(*row) for row in rows), record, tokens, messages_id)
 
 
 def _entry(
@@ -124,27 +128,24 @@ def in_order(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.number)
 
 
-def first_foldable(items: Sequence[Item], units: Sequence[Unit]) -> int:
-    """The number of the first unit after the system prompt and the last compaction item."""
-    first = 0
-    barrier = max(
-        (at for at, item in enumerate(items) if isinstance(item, Text) and item.is_compaction),
-        default=-1,
-    )
-    while first < len(units) and (
-        units[first].positions.start <= barrier or units[first].kind == "system"
-    ):
-        first += 1
-    return first
+def after_compaction(items: Sequence[Item], units: Sequence[Unit]) -> list[Unit]:
+    """The units that a fold deals with. System messages and the provider's own summary stay."""
+    last = last_compaction(items)
+    return [unit for unit in units if unit.positions.start > last and unit.kind != "system"]
 
 
-def record_id(items: Sequence[Item], unit: Unit) -> str:
-    """The id in the heading of this unit, if it claims to be a record."""
-    if unit.kind == "prompt":
+def find_record(items: Sequence[Item], units: Sequence[Unit]) -> tuple[int, str] | None:
+    """The number of the unit that claims to be the record, and the id in its heading.
+
+    A record stands before the first reply, so nothing that is said later can pass for one.
+    """
+    found = None
+    for number, unit in enumerate(takewhile(lambda unit: unit.kind == "prompt", units)):
         for item in items[unit.positions.start : unit.positions.stop]:
             if isinstance(item, Text) and (heading := _HEADING.match(item.text)):
-                return heading[1]
-    return ""
+                found = number, heading[1]
+                break
+    return found
 
 
 def align(entries: Iterable[Entry], units: Sequence[Unit]) -> Iterator[tuple[Entry, Unit]]:

@@ -6,16 +6,18 @@ known by its tip: the last replies, which no prune changes, and what answered th
 
 import json
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property, lru_cache
+from itertools import islice
 
-from jev_prune.model.conversation import Item, Output, Text, is_reply
-from jev_prune.pruning.keys import digest
-from jev_prune.pruning.units import Unit, units_of
+from jev_prune.model.conversation import Call, Item, Output, Text, is_reply
+from jev_prune.pruning.keys import digest, reply_words
 from jev_prune.pruning.voices import without_notes
 
-_REPLIES = 6
+_REPLIES = 8
+_KEY_LENGTH = 12
 # Hosts append to a result, or cap it, after they have shown it to us.
 _RESULT_OPENING = 200
 
@@ -23,7 +25,7 @@ _RESULT_OPENING = 200
 @dataclass(frozen=True, slots=True)
 class Tip:
     replies: tuple[str, ...]
-    """The keys of the last replies that the prune left in place, oldest first."""
+    """The keys of the last calls and messages that the prune left in place, oldest first."""
     answer: str
     """A digest of the opening of what followed the last reply. Empty if nothing had."""
     answer_length: int
@@ -47,77 +49,65 @@ class History:
         self.items = items
 
     @cached_property
-    def units(self) -> list[Unit]:
-        return units_of(self.items)
-
-    @cached_property
     def _replies(self) -> dict[str, list[int]]:
-        """By key, the numbers of the units in which the model wrote more than thinking."""
+        """The positions of the model's calls and messages, by key."""
         found: dict[str, list[int]] = {}
-        for number, unit in enumerate(self.units):
-            if self._is_landmark(unit):
-                found.setdefault(unit.key, []).append(number)
+        for position, item in enumerate(self.items):
+            if key := _key(item):
+                found.setdefault(key, []).append(position)
         return found
 
-    def tip(self, kept: Sequence[Unit]) -> Tip:
-        """`kept` are the units that stay after the prune. The last reply is always among them."""
-        keys = [unit.key for unit in kept if unit.key in self._replies]
-        if not keys:
+    def tip(self, kept: Sequence[Item]) -> Tip:
+        """`kept` is what stays after the prune. The last reply is always part of it."""
+        newest_first = list(islice(filter(None, map(_key, reversed(kept))), _REPLIES))
+        if not newest_first:
             return Tip((), "", 0, 0)
-        number = self._replies[keys[-1]][-1]
-        answer = self._answer(number)
-        answer_key = digest(answer)[:16] if answer else ""
-        return Tip(tuple(keys[-_REPLIES:]), answer_key, len(answer), self._checksum(number))
+        position = self._replies[newest_first[0]][-1]
+        answer = self._answer(position, _RESULT_OPENING)
+        answer_key = digest(answer)[:_KEY_LENGTH] if answer else ""
+        replies = tuple(reversed(newest_first))
+        return Tip(replies, answer_key, len(answer), self._checksum(position))
 
     def find(self, tip: Tip, is_exact: bool) -> int | None:
-        """The number of the unit at which this history passed through `tip`, if it did.
+        """The position at which this history passed through `tip`, if it did.
 
         `is_exact` asks that all results be the same too. That is for histories that are never
         written to, and that may be other people's.
         """
-        for number in self._replies.get(tip.replies[-1], ()) if tip.replies else ():
+        for position in self._replies.get(tip.replies[-1], ()) if tip.replies else ():
+            answer = self._answer(position, tip.answer_length)
             if (
-                self._has_before(tip.replies[:-1], number)
-                and self._is_answered_alike(tip, number)
-                and (not is_exact or self._checksum(number) == tip.checksum)
+                tip.answer in ("", digest(answer)[:_KEY_LENGTH])
+                and self._has_before(tip.replies[:-1], position)
+                and (not is_exact or self._checksum(position) == tip.checksum)
             ):
-                return number
+                return position
         return None
 
-    def _is_landmark(self, unit: Unit) -> bool:
-        if unit.kind != "reply":
-            return unit.kind == "step"
-        return any(isinstance(self.items[at], Text) for at in unit.positions)
-
-    def _has_before(self, keys: Sequence[str], number: int) -> bool:
+    def _has_before(self, keys: Sequence[str], position: int) -> bool:
         for key in reversed(keys):
-            number = max((n for n in self._replies.get(key, ()) if n < number), default=-1)
-            if number < 0:
+            positions = self._replies.get(key, [])
+            earlier = bisect_left(positions, position)
+            if earlier == 0:
                 return False
+            position = positions[earlier - 1]
         return True
 
-    def _is_answered_alike(self, tip: Tip, number: int) -> bool:
-        answer = self._answer(number)
-        if self.units[number].kind == "step":
-            answer = answer[: tip.answer_length]
-        return not tip.answer or digest(answer)[:16] == tip.answer
-
-    def _answer(self, number: int) -> str:
-        """The first result of a step, or the user's next words after any other reply."""
-        positions = self.units[number].positions
-        for at in range(positions.start, len(self.items)):
+    def _answer(self, position: int, result_length: int) -> str:
+        """The opening of the result, or the user's words, that came next."""
+        for at in range(position + 1, len(self.items)):
             item = self.items[at]
             if isinstance(item, Output):
-                return item.text[:_RESULT_OPENING].rstrip()
-            if at >= positions.stop and is_reply(item):
+                return item.text[:result_length].rstrip()
+            if _key(item):
                 break
             if words := _typed(item):
                 return words
         return ""
 
-    def _checksum(self, number: int) -> int:
+    def _checksum(self, end: int) -> int:
         checksum = 0
-        for text in self._contents(self.units[number].positions.start):
+        for text in self._contents(end):
             checksum = zlib.crc32(text.encode("utf-8", "surrogatepass"), checksum)
         return checksum
 
@@ -132,6 +122,14 @@ class History:
                 has_replied = is_reply(item)
             elif words := _typed(item):
                 yield words
+
+
+def _key(item: Item) -> str:
+    """Empty for anything but a call or a message of the model's."""
+    if isinstance(item, Call) or (isinstance(item, Text) and item.kind == "assistant"):
+        words = reply_words(item)
+        return digest(*words)[:_KEY_LENGTH] if any(words) else ""
+    return ""
 
 
 def _typed(item: Item) -> str:

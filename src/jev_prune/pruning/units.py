@@ -6,7 +6,7 @@ from typing import Literal
 
 from jev_prune.model.conversation import Call, Item, Output, Text, Thinking, Usage, is_reply
 from jev_prune.model.pairs import pair
-from jev_prune.pruning.keys import call_key, digest
+from jev_prune.pruning.keys import digest, reply_words
 from jev_prune.pruning.voices import without_notes
 
 Kind = Literal["step", "reply", "prompt", "system"]
@@ -14,7 +14,6 @@ Kind = Literal["step", "reply", "prompt", "system"]
 whatever is none of those."""
 
 _KEY_LENGTH = 16
-_ARGUMENT_SAMPLE = 200
 
 
 @dataclass(slots=True)
@@ -83,13 +82,12 @@ def _unit(items: Sequence[Item], positions: range, paired: set[int]) -> Unit:
             is_movable = False
         if isinstance(item, Call):
             has_call = True
-            replied += call_key(item.id), item.name
-            replied += [text[:_ARGUMENT_SAMPLE] for text in item.strings()]
+            replied += reply_words(item)
         elif isinstance(item, Thinking):
             has_thinking = True
         elif isinstance(item, Text):
             if item.kind == "assistant":
-                replied.append(item.text.strip())
+                replied += reply_words(item)
             elif item.kind == "user":
                 prompted.append(without_notes(item.text))
             elif item.is_injected:
