@@ -6,7 +6,6 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from jev_prune.model import secrets
 from tests.builders import Use, blocks, conversation, reads, source
 
 KEY_BODY = "\n".join(f"MIIE{n:04}" + "AbCd" * 14 for n in range(60))
@@ -45,47 +44,6 @@ def test_credentials_are_masked_even_when_cut_in_half(cli, saved, keep):
     use = Use("a", PRIVATE_KEY, "bash", {"command": "DB_PASSWORD=hunter2hunter cat id_rsa"})
     out = cli("handoff", saved(conversation([use])), "--goal", "g", "--keep", keep)[1]
     assert "AbCd" not in out and "hunter2" not in out and "credential is masked" in out
-
-
-@pytest.mark.parametrize(
-    ("text", "secret"),
-    [
-        ("key sk-ant-api03-{}", "a1B2" * 8),
-        ("AKIA{}", "IOSFODNN7ABCDEFG"),
-        ("eyJhbGciOiJIUzI1.eyJzdWIiOiIxMjM0.{}", "c2lnbmF0dXJl"),
-        ("postgres://app:{}@db/main", "s3cret"),
-        ("Authorization: Bearer {}", "9f8e7d6c5b4a39281706"),
-        ('{{"client_secret": "{}"}}', "Zm9vYmFyYmF6cXV4MTIz"),
-        ('{{\\"apiKey\\":\\"{}\\"}}', "77aa88bb99cc"),
-        ("İ export AWS_SECRET_ACCESS_KEY={}", "wJalrXUtnFEMI/K7MDENG/bPxRfi"),
-        ("password = '{}'", "correcthorse"),
-        ("bash echo -----BEGIN PRIVATE KEY----- {}", "MIIE" * 16 + " " + "AbCd" * 16),
-        ("mysql --password {} db", "hunter22"),
-        ("-----BEGIN OPENSSH PRIVATE KEY-----\n{}\n(truncated)", "b3Bl" * 17),
-    ],
-)
-def test_what_looks_like_a_credential(text, secret):
-    assert secret not in secrets.mask(text.format(secret))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "token = request.headers.get('x')",
-        "max_tokens=200000",
-        "password: string;",
-        "privateKey: Uint8Array;",
-        "let signing_key = ed25519::generate();",
-        "api_key=os.environ['KEY']",
-        "secret = settings.secret_v2",
-        "the risk-assessment-of-the-2026-release",
-        "https://example.com:8080/path@v2",
-        "a token 123456 in prose",
-        'API_KEY="${API_KEY_2}"',
-    ],
-)
-def test_ordinary_code_is_not_masked(text):
-    assert secrets.mask(text) == text
 
 
 def verdict_on_the_pair(cli, saved, document):

@@ -76,11 +76,7 @@ def _runs(text: str, kept: tuple[Range, ...]) -> Iterator[Markup]:
     for number in range(len(edges) - 1):
         start, end = edges[number : number + 2]
         if start < end:
-            inside = [
-                (max(first, start) - start, min(last, end) - start)
-                for first, last in credentials
-                if first < end and last > start
-            ]
+            inside = secrets.within(credentials, start, end)
             yield _run(secrets.mask_ranges(text[start:end], inside), kept=number % 2 == 1)
 
 
