@@ -1,12 +1,22 @@
 """install, uninstall and doctor, with a stand-in for Pi. tests/hosts has the real programs."""
 
 import io
+import itertools
+import json
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
-from jev_prune import settings
+from jev_prune import hosts, settings
 from jev_prune.cli.install import Terminal
+
+LOADED = {
+    "type": "response",
+    "data": {"commands": [{"sourceInfo": {"path": "jev-prune/index.js"}}]},
+}
+WORKING = f"[ $1 = --version ] && echo 1.11.0 || echo '{json.dumps(LOADED)}'"
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +35,7 @@ def pi(tmp_path):
         (tmp_path / "pi").write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / "pi").chmod(0o755)
 
-    put("echo 1.11.0")
+    put(WORKING)
     return put
 
 
@@ -95,6 +105,94 @@ def test_another_extension_of_the_same_name_is_kept(pi, extension, cli):
     assert cli("install", "pi")[0] == 1
     assert cli("uninstall", "pi")[0] == 0
     assert (extension / "index.ts").read_text() == "theirs"
+
+
+def test_a_plugin_that_does_not_load_is_no_success(pi, cli):
+    pi("echo 1.11.0")
+    status, _, err = cli("install", "pi")
+    assert status == 1
+    assert "does not load" in err
+    assert cli("install", "pi", "--no-check")[0] == 0
+
+
+def test_doctor_is_not_content_with_a_plugin_that_only_loads(pi, cli):
+    cli("install", "pi")
+    assert cli("doctor", "--quick")[0] == 0
+    status, out, _ = cli("doctor")
+    assert status == 1
+    assert "sent no request" in out
+
+
+class Killed(BaseException):
+    pass
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("command", ["install", "uninstall"])
+def test_a_kill_at_any_write_is_repaired_by_the_next_install(
+    pi, extension, monkeypatch, cli, command
+):
+    cli("install", "pi")
+    whole = files_in(extension.parent)
+
+    def dying(real, countdown):
+        def write(*args, **options):
+            if next(countdown) == 0:
+                raise Killed
+            return real(*args, **options)
+
+        return write
+
+    for writes in itertools.count():
+        countdown = itertools.count(writes, -1)
+        with monkeypatch.context() as patch:
+            for owner, name in ((Path, "write_bytes"), (Path, "rename"), (os, "unlink")):
+                patch.setattr(owner, name, dying(getattr(owner, name), countdown))
+            try:
+                cli(command, "pi")
+                break
+            except Killed:
+                pass
+        assert cli("install", "pi")[0] == 0
+        assert files_in(extension.parent) == whole
+    assert writes > 3
+
+
+def test_what_a_kill_left_of_version_0_1_0_is_repaired(pi, extension, cli):
+    cli("install", "pi")
+    whole = files_in(extension.parent)
+    shutil.copytree(extension, extension.with_name(".jev-prune.new"))
+    (extension / "launch.mjs").unlink()
+    assert cli("install", "pi")[0] == 0
+    assert files_in(extension.parent) == whole
+
+
+def test_an_old_shim_is_refreshed_only_by_the_copy_that_it_starts(
+    pi, extension, tmp_path, monkeypatch, cli
+):
+    cli("install", "pi")
+    whole = files_in(extension)
+    (extension / "index.js").write_text("// An older version.")
+    (extension / "edits.mjs").unlink()
+    (extension / "retired.js").touch()
+    old = files_in(extension)
+
+    with monkeypatch.context() as patch:
+        patch.setenv("JEV_PRUNE_HOME", str(tmp_path / "another"))
+        hosts.refresh("pi")
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.executable", "/another/python")
+        hosts.refresh("pi")
+    assert files_in(extension) == old
+    hosts.refresh("pi")
+    assert files_in(extension) == whole
+
+    cli("uninstall", "pi")
+    hosts.refresh("pi")
+    assert not extension.exists()
 
 
 def test_consent_is_never_assumed(monkeypatch):

@@ -35,7 +35,7 @@ def config(tmp_path, monkeypatch):
 
 
 def run(command):
-    return main([command, "openclaw", "--yes"])
+    return main([command, "openclaw", "--yes", *(["--no-check"] if command == "install" else [])])
 
 
 @pytest.mark.parametrize("text", CONFIGS)

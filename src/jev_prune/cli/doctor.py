@@ -9,21 +9,30 @@ from jev_prune import hosts, settings
 from jev_prune.cli.install import add_hosts, chosen
 from jev_prune.cli.terminal import describe, one_line
 from jev_prune.errors import PruneError
+from jev_prune.hosts import trial
 from jev_prune.store import Store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_hosts(parser, "every one that has it")
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="only check that each plugin loads; do not try a prune on a scripted model",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     checks = {"settings": _settings, "archive": _archive, "bridge": _bridge}
     passed = [_report(name, check) for name, check in checks.items()]
     for installer in chosen(args.hosts, lambda host: host.installed() or host.found()):
-        if args.hosts or installer.installed():
-            passed.append(_report(installer.name, partial(_host, installer)))
-        else:
+        if not (args.hosts or installer.installed()):
             _row("-", installer.name, f"not set up: run `jev-prune install {installer.name}`")
+            continue
+        loads = _report(installer.name, partial(_host, installer))
+        passed.append(loads)
+        if loads and not args.quick:
+            passed.append(_report(installer.name, partial(trial.conduct, installer)))
     return 0 if all(passed) else 1
 
 

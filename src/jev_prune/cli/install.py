@@ -74,6 +74,7 @@ def for_each(installers: list[hosts.Installer], work: Callable[[hosts.Installer]
     for installer in installers:
         print(installer.title, flush=True)
         try:
+            installer.repair()
             work(installer)
         except (PruneError, OSError) as error:
             note(f"jev-prune: {installer.name}: {describe(error)}")
@@ -90,6 +91,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the standing answer to a full context; unattended jobs want prune-then-compact",
     )
     parser.add_argument("-y", "--yes", action="store_true", help="agree to every change")
+    parser.add_argument(
+        "--no-check", action="store_true", help="do not start the agent to see the plugin load"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -108,6 +112,8 @@ def run(args: argparse.Namespace) -> int:
         settings.home().mkdir(mode=0o700, parents=True, exist_ok=True)
         installer.install(user)
         done.append(installer)
+        if not args.no_check:
+            user.say(f"Checked: {installer.check()}.")
 
     status = for_each(installers, install)
     if done:
@@ -116,5 +122,5 @@ def run(args: argparse.Namespace) -> int:
             print(safe(f"Saved when_full = {when_full} in {settings.path()}."))
         else:
             print(f"when_full is {when_full}. Unattended jobs want --when-full prune-then-compact.")
-        print("Restart any agent that is running. `jev-prune doctor` checks the setup.")
+        print("Restart any agent that is running. `jev-prune doctor` tries a prune in each.")
     return status

@@ -9,19 +9,26 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from jev_prune import settings
 from jev_prune.errors import PruneError
+from jev_prune.hosts import staging
 from jev_prune.store import recalls
+
+if TYPE_CHECKING:
+    from jev_prune.hosts.trial import Trial
 
 NAMES = ("codex", "claude-code", "pi", "opencode", "hermes", "openclaw")
 HERE = Path(__file__).parent
+_STAGED_HOME = re.compile(r'"JEV_PRUNE_HOME": ("(?:[^"\\]|\\.)*")')
 
 
 class HostError(PruneError):
@@ -50,6 +57,8 @@ class Installer(ABC):
     program: ClassVar[str]
     minimum: ClassVar[str]
     """The oldest version of the program that has what the shim needs."""
+    kept: ClassVar[tuple[str, ...]] = ()
+    """Staged files in which `install` notes what it found. A refresh carries them over."""
 
     @abstractmethod
     def install(self, user: User) -> None:
@@ -62,6 +71,14 @@ class Installer(ABC):
     @abstractmethod
     def check(self) -> str:
         """Make the host load the plugin and say what was seen, or raise `HostError`."""
+
+    def shim(self) -> tuple[Path, Mapping[str, str]]:
+        """What `stage` is given, apart from the `kept` files."""
+        raise HostError(f"the plugin for {self.title} cannot refresh itself")
+
+    def try_out(self, trial: "Trial") -> None:
+        """Set the host up in the trial's home, install there, and run the trial's prompt."""
+        raise HostError(f"there is no trial for {self.title}")
 
     @property
     def folder(self) -> Path:
@@ -98,36 +115,60 @@ class Installer(ABC):
 
         Hosts load the copy, so a half-finished upgrade of the package cannot break their start.
         """
-        fresh = self.folder.with_name(f".{self.folder.name}.new")
-        shutil.rmtree(fresh, ignore_errors=True)
-        shutil.copytree(source, fresh, ignore=shutil.ignore_patterns("__pycache__"))
-        for name, text in (files or {}).items():
-            (fresh / name).parent.mkdir(parents=True, exist_ok=True)
-            (fresh / name).write_text(text, encoding="utf-8")
-        self.unstage()
-        return fresh.rename(self.folder)
+        staging.replace(self.folder, staging.contents(source, files or {}))
+        return self.folder
 
     def check_staged(self, source: Path, files: Mapping[str, str] | None = None) -> None:
         """Raise unless `folder` holds what `stage` would put there now."""
-        shipped = (p for p in source.rglob("*") if p.is_file() and "__pycache__" not in p.parts)
-        wanted = {str(path.relative_to(source)): path.read_text("utf-8") for path in shipped}
-        for name, text in {**wanted, **(files or {})}.items():
-            staged = self.folder / name
-            if not staged.is_file() or staged.read_text("utf-8", "replace") != text:
-                raise HostError(
-                    f"{staged} is from another version, Python or JEV_PRUNE_HOME: "
-                    f"run `jev-prune install {self.name}` again"
-                )
+        if stale := staging.first_stale(self.folder, staging.contents(source, files or {})):
+            raise HostError(
+                f"{stale} is from another version, Python or JEV_PRUNE_HOME: "
+                f"run `jev-prune install {self.name}` again"
+            )
 
     def unstage(self) -> None:
-        if self.folder.exists():
-            shutil.rmtree(self.folder)
+        staging.remove(self.folder)
+
+    def repair(self) -> None:
+        staging.repair(self.folder)
+
+    def refresh(self) -> bool:
+        """Bring a shim from another version up to date, for the host's next start."""
+        if not self.installed():
+            return False
+        source, files = self.shim()
+        wanted = staging.contents(source, files)
+        if not staging.first_stale(self.folder, wanted):
+            return False
+        with _lock():
+            if not _starts_this_python(staging.held(self.folder, files)):
+                return False
+            staging.replace(self.folder, wanted | staging.held(self.folder, self.kept))
+        return True
 
 
 def installer(name: str) -> Installer:
     module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
     found: Installer = module.INSTALLER
     return found
+
+
+@contextmanager
+def _lock() -> Iterator[None]:
+    """Two sessions may refresh at once. SQLite's lock is portable, and ends with its process."""
+    with closing(sqlite3.connect(settings.home() / "refresh.lock")) as lock:
+        lock.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+def refresh(name: object) -> None:
+    """What the bridge does when a host first speaks to it.
+
+    The old shim goes on working, so a failure is left for `doctor` to report.
+    """
+    if isinstance(name, str) and name in NAMES:
+        with suppress(PruneError, OSError, sqlite3.Error):
+            installer(name).refresh()
 
 
 def launch(module: str = "jev_prune.live.bridge") -> dict[str, Any]:
@@ -153,15 +194,16 @@ def run(
     env: Mapping[str, str] | None = None,
     timeout: float = 300,
     folder: Path | None = None,
+    inherit: bool = True,
 ) -> str:
-    """Run a program with `env` added. Return its output, or if that is empty its errors."""
+    """Run a program with `env` added, or with that alone. Return its output, or else its errors."""
     shown = " ".join([Path(command[0]).name, *map(str, command[1:])])
     try:
         done = subprocess.run(
             command,
             input=stdin,
             cwd=folder,
-            env={**os.environ, **(env or {})},
+            env={**(os.environ if inherit else {}), **(env or {})},
             capture_output=True,
             encoding="utf-8",
             errors="replace",
@@ -175,6 +217,13 @@ def run(
         said = (done.stderr.strip() or done.stdout.strip())[-1000:]
         raise HostError(f"`{shown}` failed with status {done.returncode}: {said}")
     return done.stdout or done.stderr
+
+
+def _starts_this_python(staged: Mapping[Path, bytes]) -> bool:
+    """Another copy of jev-prune, or another JEV_PRUNE_HOME, must not take a plugin over."""
+    text = b"".join(staged.values()).decode(errors="replace")
+    homes = {json.loads(home) for home in _STAGED_HOME.findall(text)}
+    return json.dumps(sys.executable) in text and homes == set(launch()["env"].values())
 
 
 def _numbers(version: str) -> list[int]:

@@ -2,10 +2,15 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jev_prune import hosts
 from jev_prune.hosts import HostError, Installer, User
+
+if TYPE_CHECKING:
+    from jev_prune.hosts.trial import Trial
 
 _PLUGIN = "jev-prune"
 _SOURCE = Path(__file__).parent / "plugin"
@@ -32,10 +37,15 @@ class ClaudeCode(Installer):
     def installed(self) -> bool:
         return (self.folder / "hooks" / "launch.mjs").exists()
 
+    def shim(self) -> tuple[Path, Mapping[str, str]]:
+        files = hosts.javascript("hooks")
+        del files["hooks/bridge.mjs"]  # It needs Node, which the host's hooks do not have.
+        return _SOURCE, files
+
     def install(self, user: User) -> None:
         if self.folder.exists() and not self.installed():
             raise HostError(f"{self.folder} holds something else: move it away and install again")
-        self.stage(_SOURCE, _shared())
+        self.stage(*self.shim())
         user.say(f"Wrote the plugin to {self.folder}. New sessions load it; no setting changed.")
 
     def uninstall(self, user: User) -> None:
@@ -58,14 +68,22 @@ class ClaudeCode(Installer):
                 f"(`claude plugin enable {_PLUGIN}@skills-dir`), or hooks may be, by "
                 "`disableAllHooks` or by your organisation"
             )
-        self.check_staged(_SOURCE, _shared())
+        self.check_staged(*self.shim())
         return "the plugin loads, reaches Python and registers /prune"
 
-
-def _shared() -> dict[str, str]:
-    files = hosts.javascript("hooks")
-    del files["hooks/bridge.mjs"]  # It needs Node, which the host's hooks do not have.
-    return files
+    def try_out(self, trial: "Trial") -> None:
+        trial.env |= {
+            "ANTHROPIC_API_KEY": trial.key,
+            "ANTHROPIC_BASE_URL": trial.url,
+            "CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000",  # The least that it accepts.
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            "DISABLE_TELEMETRY": "1",
+        }
+        trial.install(self.name)
+        trial.read_with(lambda path: ("Read", {"file_path": str(path)}))
+        trial.run(self.program, "--print", "--model", "sonnet", trial.prompt)
 
 
 INSTALLER = ClaudeCode()

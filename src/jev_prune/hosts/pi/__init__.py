@@ -3,10 +3,15 @@
 import contextlib
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jev_prune import hosts
 from jev_prune.hosts import HostError, Installer, User
+
+if TYPE_CHECKING:
+    from jev_prune.hosts.trial import Trial
 
 SOURCE = Path(__file__).with_name("extension")
 
@@ -24,10 +29,13 @@ class Pi(Installer):
     def installed(self) -> bool:
         return (self.folder / "launch.mjs").exists()
 
+    def shim(self) -> tuple[Path, Mapping[str, str]]:
+        return SOURCE, hosts.javascript()
+
     def install(self, user: User) -> None:
         if self.folder.exists() and not self.installed():
             raise HostError(f"{self.folder} holds another extension: move it away first")
-        self.stage(SOURCE, hosts.javascript())
+        self.stage(*self.shim())
         user.say(f"Wrote the extension to {self.folder}. It adds /prune and a recall tool.")
 
     def uninstall(self, user: User) -> None:
@@ -37,7 +45,7 @@ class Pi(Installer):
         user.say(f"Removed {self.folder}. Pruned sessions still open, and stay pruned.")
 
     def check(self) -> str:
-        self.check_staged(SOURCE, hosts.javascript())
+        self.check_staged(*self.shim())
         asked = json.dumps({"type": "get_commands"})
         printed = self.run("--mode", "rpc", "--no-session", "--offline", stdin=f"{asked}\n")
         commands = [
@@ -48,7 +56,17 @@ class Pi(Installer):
         ]
         if not any(Path(c["sourceInfo"]["path"]).parent.name == "jev-prune" for c in commands):
             raise HostError(f"Pi does not load {self.folder}: enable it in `pi config`")
-        return "loads the extension and offers /prune"
+        return "it loads the extension and offers /prune"
+
+    def try_out(self, trial: "Trial") -> None:
+        model = {"id": trial.model, "contextWindow": trial.window, "maxTokens": 4000}
+        provider = {"baseUrl": f"{trial.url}/v1", "api": "openai-completions", "apiKey": trial.key}
+        providers = {"trial": provider | {"models": [model]}}
+        trial.write(trial.home / ".pi/agent/models.json", {"providers": providers})
+        trial.env |= {"PI_OFFLINE": "1", "PI_TELEMETRY": "0", "PI_SKIP_VERSION_CHECK": "1"}
+        trial.install(self.name)
+        trial.read_with(lambda path: ("read", {"path": str(path)}))
+        trial.run(self.program, "--model", f"trial/{trial.model}", "-p", trial.prompt)
 
 
 INSTALLER = Pi()
