@@ -1,13 +1,17 @@
-"""Install what the tests of the hosts named (by default all) need, if it is missing."""
+"""Install what the tests of the hosts named (by default all) need, if it is missing.
+
+With --node, install only Node, and print its folder.
+"""
 
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 from tests.hosts.driver import drivers_of, host_names
-from tests.hosts.sandbox import CACHE
+from tests.hosts.sandbox import CACHE, LATEST
 
 NODE = CACHE / "node/bin"
 
@@ -43,19 +47,28 @@ def node():
 
 def host(driver):
     folder = CACHE / driver.name
-    stamp, pins = folder / "pins.txt", "\n".join(driver.npm + driver.pip)
-    if stamp.exists() and stamp.read_text() == pins:
+    npm, pip = driver.npm, driver.pip
+    if LATEST:
+        npm = tuple(re.sub(r"@\d[^@]*$", "@latest", pin) for pin in npm)
+        pip = tuple(pin.partition("==")[0] for pin in pip)
+    stamp, pins = folder / "pins.txt", "\n".join(npm + pip)
+    if stamp.exists() and stamp.read_text() == pins and not LATEST:
         return
-    if driver.npm:
-        run("npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "-E", *driver.npm)
-    if driver.pip:
+    if npm:
+        run("npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "-E", *npm)
+    if pip:
         run(sys.executable, "-m", "venv", folder)
-        run(folder / "bin/pip", "install", "--quiet", *driver.pip)
+        run(folder / "bin/pip", "install", "--quiet", "--upgrade", *pip)
     driver.prepare()
     stamp.write_text(pins)
 
 
 def main(names):
+    if names == ["--node"]:
+        CACHE.mkdir(parents=True, exist_ok=True)
+        node()
+        print(NODE)
+        return
     if unknown := set(names) - set(host_names()):
         sys.exit(f"There is no host {unknown.pop()!r}; there are {', '.join(host_names())}.")
     CACHE.mkdir(parents=True, exist_ok=True)

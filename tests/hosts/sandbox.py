@@ -14,7 +14,10 @@ import time
 import venv
 from pathlib import Path
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jev-prune-hosts"
+LATEST = bool(os.environ.get("HOSTS_LATEST"))
+"""Whether to test each host's newest release. Those are kept apart from the pinned ones."""
+_CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+CACHE = _CACHES / ("jev-prune-hosts-latest" if LATEST else "jev-prune-hosts")
 DEADLINE = float(os.environ.get("HOSTS_DEADLINE", 180))
 """Seconds to wait for anything. Only a failing test waits this long."""
 
