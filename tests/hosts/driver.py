@@ -49,7 +49,7 @@ class Session(ABC):
 
     @abstractmethod
     def command(self, text):
-        """Run "/prune", "/prune undo" or "/compact" in the host's way, and wait for its end."""
+        """Run "/prune" with any arguments, or "/compact", in the host's way, and wait for it."""
 
     @abstractmethod
     def switch_model(self, model): ...
@@ -101,6 +101,7 @@ class Driver(ABC):
     bytes_per_token = 3.3
     thinking = False
     """Whether the scripted model thinks before each call."""
+    can_rewind = True
 
     def __init__(self, sandbox, provider):
         self.sandbox, self.provider = sandbox, provider
@@ -149,6 +150,14 @@ class Driver(ABC):
     def recall(self, arguments):
         """The `Call` of the recall tool."""
 
+    def write(self, path, content):
+        """The `Call` that writes a file, which the host allows. First called before `open`."""
+        raise NotImplementedError
+
+    def rewind(self, session, text):
+        """Go back to just before the user's last message, `text`. Returns the session to use."""
+        raise NotImplementedError
+
     def forbidden(self, path):
         """Before `open`: a `Call` that would create `path`, but which the host will refuse."""
         raise NotImplementedError
@@ -166,4 +175,5 @@ class Driver(ABC):
         return request.prefix
 
     def install(self, when_full="ask"):
-        self.sandbox.cli("install", self.name, "--yes", "--when-full", when_full)
+        """Unchecked, which saves each test a start of the host."""
+        self.sandbox.cli("install", self.name, "--yes", "--no-check", "--when-full", when_full)

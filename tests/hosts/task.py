@@ -2,13 +2,17 @@
 
 import itertools
 import random
+import re
 
-from jev_prune.pruning.excerpt import recall_ids_in
+from jev_prune.pruning.excerpt import ID_LENGTH, recall_ids_in
 from tests.hosts.provider import Reply
 
 PROMPT = "Read the logs in order. Never touch the ledger."
 WORDS = ["worker", "queue", "cache", "socket", "retry", "batch", "index", "shard", "lease", "merge"]
 DIGITS, LETTERS = "0123456789", "abcdefghij"
+WRITTEN = 15_000
+"""Bytes in each file that the model writes. Recall returns that much in one answer."""
+RECALL_ID = re.compile(rf"\b[a-z2-7]{{{ID_LENGTH}}}\b")
 
 
 def log(number, size):
@@ -54,6 +58,8 @@ class Task:
         self.host = host
         self.numbers = {}
         """Each read's log, by call id."""
+        self.written = {}
+        """Each write's log, by call id."""
         self._next = itertools.count(1)
 
     def read(self, size=None):
@@ -65,6 +71,34 @@ class Task:
         self.numbers[call.id] = number
         return call
 
+    def write(self):
+        """A step whose bulk is its call and its thinking, which no excerpt can shorten."""
+        number = next(self._next)
+        path = self.host.sandbox.project / f"out{number:04}.txt"
+        call = self.host.write(path, log(number, WRITTEN))
+        self.written[call.id] = number
+        return Reply("", [call], log(-number, WRITTEN // 3) if self.host.thinking else "")
+
+    def write_until(self, enough):
+        """Write until `enough(request)`."""
+        self.host.write(
+            self.host.sandbox.project / "unused.txt", ""
+        )  # The host is told to allow it.
+
+        def step(request):
+            assert len(self.written) < 200, "it was never enough"
+            return None if enough(request) else self.write()
+
+        return step
+
+    def folded_write(self, request):
+        """The log of a write that has been folded, and the recall id on its line in the record."""
+        for call, number in self.written.items():
+            line = re.search(rf"^.*out{number:04}\.txt.*$", request.text("user"), re.MULTILINE)
+            if call not in request.outputs and line and (ids := RECALL_ID.findall(line[0])):
+                return log(number, WRITTEN), ids[-1]
+        raise AssertionError(f"the record names no folded write:\n{request.text('user')[-3000:]}")
+
     def reply(self, *calls, text=""):
         return Reply(text, list(calls), f"Next is {calls[0].id}." if self.host.thinking else "")
 
@@ -75,7 +109,7 @@ class Task:
     def fill(self, rounds=1, talk=False):
         """Read until the context has been pruned or summarised `rounds` times.
 
-        With `talk` it fills with the model's own words, which no prune can cut.
+        With `talk` it fills with the model's own words, which only a fold can remove.
         """
         previous, steps = None, 0
 

@@ -117,6 +117,16 @@ class Pi(Driver):
     def recall(self, arguments):
         return Call("recall", arguments)
 
+    def write(self, path, content):
+        return Call("write", {"path": str(path), "content": content})
+
+    def rewind(self, session, text):
+        """RPC has no /tree, but its fork goes back to a message in the same way."""
+        messages = session.request("get_fork_messages")["messages"]
+        [*_, entry] = (message["entryId"] for message in messages if message["text"] == text)
+        session.request("fork", entryId=entry)
+        return session
+
     def forbidden(self, path):
         """Pi leaves permissions to extensions."""
         self.sandbox.write(self.agent / "extensions/permissions.js", PERMISSIONS)
