@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from jev_prune.model.conversation import Conversation, seen_until
+from jev_prune.pruning import shapes
 from jev_prune.pruning.ratings import Exchange
 from jev_prune.settings import Settings
 
@@ -12,6 +14,7 @@ UNSEEN = "not yet seen by the model"
 UNPAIRED = "its call is missing or ambiguous"
 RULES = "instructions"
 SKILL = "a skill's instructions"
+"""The reason only where there is no other, since a fold may let a skill go."""
 MEMORY = "memory"
 ANSWER = "the user's answer"
 RIDER = "carries instructions or the user's words"
@@ -28,42 +31,54 @@ RECALL_LASTS = 10
 _BY_TOOL = {
     SKILL: re.compile(r"(use|load|activate|read|view)?skills?(view)?"),
     MEMORY: re.compile(r"(read|search|get|save)?memor(y|ies)(get|search|read|recall)?"),
-    ANSWER: re.compile(
-        r"ask(user|followup|human)?(questions?)?|question|requestuserinput|clarify"
-    ),
+    ANSWER: re.compile(r"ask(user|followup|human)?(questions?)?|question|requestuserinput|clarify"),
     DECISION: re.compile(r"request(permissions?|approval)"),
 }
-_PLAN_TOOLS = (
-    re.compile(r"todos?(write|read)?|(write|update)todos?|tasklist"),
-    re.compile(r"updateplan|exitplanmode|planexit"),
+_PLAN_TOOL = re.compile(
+    r"todos?(write|read)?|(write|update)todos?|tasklist|updateplan|exitplanmode|planexit"
 )
-_INSTRUCTION_FILE = re.compile(
-    r"(^|/)((agents?|claude|gemini|hermes|skill|memory|soul|user|identity|copilot-instructions)"
-    r"(\.local|\.override)?\.md|\.hermes\.md|\.(cursor|windsurf|cline)rules)$"
-    r"|(^|/)(\.(claude|cursor)/rules|\.github/instructions|memory|memories)/[^/]*\.mdc?$"
-)
+# Paths are matched in lower case, with forward slashes.
+_BY_FILE = {
+    RULES: re.compile(
+        r"(^|/)((agents?|claude|gemini|qwen|hermes|soul|user|identity|copilot-instructions)"
+        r"(\.local|\.override)?\.md|\.hermes\.md|\.(cursor|windsurf|cline|roo)?rules|\.goosehints"
+        r"|\.junie/guidelines\.md)$"
+        r"|(^|/)(\.(claude|cursor|windsurf|roo|continue|agents?)/rules|\.clinerules"
+        r"|\.github/instructions|\.kiro/steering)/."
+    ),
+    MEMORY: re.compile(r"(^|/)(memory\.md|(memory|memories)/[^/]*\.mdc?)$"),
+    SKILL: re.compile(r"(^|/)skill\.md$"),
+}
 _PLAN_FILE = re.compile(r"(^|/)(plan|todo)\.md$|\.(claude|opencode)/plans/[^/]*\.md$")
 _DECISION = re.compile(
     r"user (doesn't|does not) want to|user (has )?(rejected|denied|declined|approved)"
     r"|(rejected|denied|declined|blocked|aborted) by (the |a )?(user|policy|hook|sandbox|operator)"
     r"|permission (to|for) .{1,200} (was|has been) denied|requested permissions? to"
     r"|(tool|command|exec|approval|request)( use| call| execution)? (was )?(denied|blocked)"
-    r"|user has specified a rule|pretooluse\S* hook|requires approval|sandbox\S* denied",
-    re.IGNORECASE,
+    r"|user has specified a rule|pretooluse\S* hook|requires approval|sandbox\S* denied"
+    r'|^\{\s*"status": ?"(approved|denied|rejected)"'
 )
 # A cheap test that spares most outputs the pattern above.
-_DECISION_HINTS = ("user", "denied", "blocked", "approval", "permission", "rejected", "hook")
-# Hosts append the user's words and folder instructions to whichever output is at hand.
-_RIDER_OPENINGS = ("<system-reminder>", "[Subdirectory context", "[OUT-OF-BAND USER MESSAGE")
-_RIDER = re.compile(
-    r"^<system-reminder>\s*(The user sent|Instructions from|Contents of)"
-    r"|\[Subdirectory context discovered|^\[OUT-OF-BAND USER MESSAGE",
+_DECISION_HINTS = ("user", "denied", "blocked", "approv", "permission", "rejected", "hook")
+# Hosts put the user's words and folder instructions into whichever output is at hand. Each
+# pattern starts with fixed text, which makes it quick to look for.
+_RIDERS = (
+    re.compile(
+        r"<(?<![^\n]<)(system-reminder>\s*(The user sent|Instructions from|Contents of)"
+        r"|(feedback|user_message|user_feedback)>)"
+    ),
+    re.compile(r"\[(Subdirectory context discovered|(?<![^\n]\[)OUT-OF-BAND USER MESSAGE)"),
+)
+_USERS_WORDS = re.compile(
+    r'^\{[^\n]{0,200}"(user_?)?feedback": ?"[^"]|^\{[^\n]{0,200}"user_?(message|response)": ?"[^"]'
+    r"|^(the )?user (said|says|replied|responded|answered|provided|interrupted|feedback)\b",
     re.MULTILINE,
 )
 _UNCHANGED = re.compile(r"unchanged since|file (is )?unchanged|not changed since", re.IGNORECASE)
-_RECALL = re.compile(r"jev[-_]prune\w*[ .]?recall")
+_RECALL = re.compile(r"jev[-_]prune\w{0,40}[ .]?recall")
 _OPENING = 400
 """A host's verdict on a call stands within this many characters of its output's start."""
+_PATH_ENDING = 400
 
 
 def apply(conversation: Conversation, exchanges: Sequence[Exchange], settings: Settings) -> None:
@@ -76,7 +91,8 @@ def apply(conversation: Conversation, exchanges: Sequence[Exchange], settings: S
         *_just_recalled(exchanges),
         *_by_user(exchanges, settings),
     ):
-        exchange.pin = exchange.pin or reason
+        if exchange.pin in ("", SKILL):
+            exchange.pin = reason
 
 
 _Pins = Iterator[tuple[Exchange, str]]
@@ -94,50 +110,79 @@ def _by_structure(conversation: Conversation, exchanges: Sequence[Exchange]) -> 
 
 
 def _by_content(exchanges: Sequence[Exchange]) -> _Pins:
-    names = {exchange.call.name for exchange in exchanges}
-    by_name = {n: why for n in names for why, tool in _BY_TOOL.items() if tool.fullmatch(_bare(n))}
+    """Of identical copies, only the last."""
+    latest: dict[tuple[object, ...], tuple[Exchange, str]] = {}
     for exchange in exchanges:
-        text = exchange.output.text
-        if reason := by_name.get(exchange.call.name):
-            yield exchange, reason
-        elif any(_INSTRUCTION_FILE.search(_slashed(path)) for path in exchange.action.reads):
-            yield exchange, RULES
-        elif any(opening in text for opening in _RIDER_OPENINGS) and _RIDER.search(text):
-            yield exchange, RIDER
-        elif _is_decision(exchange):
-            yield exchange, DECISION
+        if reason := _reason_in(exchange):
+            output = exchange.output
+            # A header differs from run to run.
+            body = output.text[shapes.status_of(exchange.action, output).body :]
+            # The same "no" to another call is another decision.
+            about = repr(exchange.call.arguments) if reason in (ANSWER, DECISION) else ""
+            latest[reason, about, body, output.attachments] = exchange, reason
+    return iter(latest.values())
 
 
-def _is_decision(exchange: Exchange) -> bool:
-    opening = exchange.output.text[:_OPENING].lower()
-    return any(hint in opening for hint in _DECISION_HINTS) and bool(_DECISION.search(opening))
+def _reason_in(exchange: Exchange) -> str:
+    action, text = exchange.action, exchange.output.text
+    reasons = {_reason_for_tool(exchange.call.name)}
+    for path in action.reads:
+        reasons.add(_reason_for_file(path[-_PATH_ENDING:]))
+        if action.folder and not path.startswith(("/", "~", "..")):
+            reasons.add(_reason_for_file(f"{action.folder}/{path}"[-_PATH_ENDING:]))
+    if any(rider.search(text) for rider in _RIDERS):
+        reasons.add(RIDER)
+    opening = text[:_OPENING].lower()
+    if any(hint in opening for hint in _DECISION_HINTS) and _DECISION.search(opening):
+        reasons.add(DECISION)
+    if ("user" in opening or "feedback" in opening) and _USERS_WORDS.search(opening):
+        reasons.add(RIDER)
+    return next((r for r in (ANSWER, RULES, MEMORY, DECISION, RIDER, SKILL) if r in reasons), "")
+
+
+@lru_cache(maxsize=256)
+def _reason_for_tool(name: str) -> str:
+    return next((reason for reason, tool in _BY_TOOL.items() if tool.fullmatch(_bare(name))), "")
+
+
+@lru_cache(maxsize=4096)
+def _reason_for_file(path: str) -> str:
+    return next((reason for reason, file in _BY_FILE.items() if file.search(_slashed(path))), "")
 
 
 def _current_plans(exchanges: Sequence[Exchange]) -> _Pins:
     by_name = {exchange.call.name: exchange for exchange in exchanges}
-    latest: dict[str, Exchange] = {
-        name: exchange
-        for name, exchange in by_name.items()
-        if any(tool.fullmatch(_bare(name)) for tool in _PLAN_TOOLS)
-    }
+    latest = {name: each for name, each in by_name.items() if _PLAN_TOOL.fullmatch(_bare(name))}
     for exchange in exchanges:
-        latest |= {p: exchange for p in exchange.action.reads if _PLAN_FILE.search(_slashed(p))}
+        for path in exchange.action.reads:
+            if _PLAN_FILE.search(_slashed(path[-_PATH_ENDING:])):
+                latest[path] = exchange
     for exchange in latest.values():
         yield exchange, PLAN
 
 
 def _behind_stubs(exchanges: Sequence[Exchange]) -> _Pins:
-    reads: dict[str, list[Exchange]] = {}
+    """A stub points at the last read with its arguments, or failing that at any of its file."""
+    by_arguments: dict[str, Exchange] = {}
+    not_yet_pinned: dict[str, list[Exchange]] = {}
     for exchange in exchanges:
-        text = exchange.output.text
-        for path in exchange.action.reads:
-            earlier = reads.setdefault(path, [])
-            if len(text) > 2 * _OPENING or not _UNCHANGED.search(text):
-                earlier.append(exchange)
-                continue
-            same = [read for read in earlier if read.call.arguments == exchange.call.arguments]
-            for read in same[-1:] or earlier:
-                yield read, BEHIND_STUB
+        if not exchange.action.reads:
+            continue
+        text, arguments = exchange.output.text, _canonical(exchange.call.arguments)
+        if len(text) > 2 * _OPENING or not _UNCHANGED.search(text):
+            by_arguments[arguments] = exchange
+            for path in exchange.action.reads:
+                not_yet_pinned.setdefault(path, []).append(exchange)
+        elif arguments in by_arguments:
+            yield by_arguments[arguments], BEHIND_STUB
+        else:
+            for path in exchange.action.reads:
+                for read in not_yet_pinned.pop(path, []):
+                    yield read, BEHIND_STUB
+
+
+def _canonical(arguments: object) -> str:
+    return repr(sorted(arguments.items()) if isinstance(arguments, dict) else arguments)
 
 
 def _just_recalled(exchanges: Sequence[Exchange]) -> _Pins:
@@ -149,6 +194,8 @@ def _just_recalled(exchanges: Sequence[Exchange]) -> _Pins:
 
 
 def _by_user(exchanges: Sequence[Exchange], settings: Settings) -> _Pins:
+    if not settings.pin_tools and not settings.pin_paths:
+        return
     tools = [pattern.lower() for pattern in settings.pin_tools]
     # A relative pattern matches at any depth, and a folder's name matches what is in it.
     folders = [_slashed(pattern).removeprefix("./").rstrip("/") for pattern in settings.pin_paths]

@@ -13,10 +13,19 @@ LONGEST_LINE = 3000
 
 # A line number, as hosts and `nl` print it, or a diff's mark.
 _GUTTER = r"(?: *+\d++(?:→|\t|: ?|\|)|[+ ])?+"
-# Where a span may end, best first: before a top-level block or a hunk, after a blank line, after
-# a closing brace.
+# How a definition starts, its comment or decorator included.
+_DEFINITION = (
+    r"(?:(?:def|class|func|fn|function|impl|async|pub|public|private|protected|static|export"
+    r"|interface|struct|enum|type)[ (]|(?:it|test|describe)\(|@\w|/\*\*|///|#\[)"
+)
+# Where a span may end, best first: before a hunk, a section or a definition, before any other
+# top-level block, after a blank line, after a closing brace.
 _BREAKS = (
-    re.compile(rf"\n(?:{_GUTTER}\r?\n(?={_GUTTER}\S)|(?=diff --git |@@ )|--\n)"),
+    re.compile(
+        rf"\n(?:(?=diff --git |@@ )|--\n"
+        rf"|{_GUTTER}\r?\n(?={_GUTTER}(?:#{{1,6}} |[ \t]*+{_DEFINITION})))"
+    ),
+    re.compile(rf"\n{_GUTTER}\r?\n(?={_GUTTER}\S)"),
     re.compile(rf"\n{_GUTTER}\r?\n"),
     re.compile(r"\}[);,]*+\r?\n"),
 )
