@@ -36,14 +36,16 @@ def test_the_command_serves_two_typed_tools():
         "handoff": False,
     }
     assert list(found["recall"].input_schema["properties"]) == ["id", "lines", "chars", "search"]
-    assert all(tool.output_schema["properties"]["text"] for tool in found.values())
+    assert found["handoff"].output_schema["properties"]["text"]
+    assert found["recall"].output_schema is None
 
 
 def test_recall_returns_text_and_images_and_reports_errors_as_tool_errors():
     shot = Use("a", source("page"), image=True)
     recall_id = jev_prune.prune(conversation([shot]), 0).archived["a"]
     found = call("recall", {"id": recall_id})
-    assert found.structured_content == {"text": source("page")} and found.content[1].data == PIXEL
+    assert (found.content[0].text, found.content[1].data) == (source("page"), PIXEL)
+    assert found.structured_content is None
     assert call("recall", {"id": "nothing"}).is_error
     assert "known session" in call("recall", {"search": "page"}).content[0].text
 

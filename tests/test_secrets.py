@@ -78,6 +78,8 @@ CREATE USER app IDENTIFIED BY '§';
 ALTER ROLE app WITH PASSWORD '§';
 machine example.invalid login me password §
 requirepass §
+twine upload -u me -p § dist/*
+ssh-keygen -t rsa -N "§"
 variable "db_password" {⏎  default = "§"⏎}
 password: &shared §
 password:⏎  §

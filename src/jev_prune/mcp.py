@@ -42,10 +42,6 @@ def codex_caller(meta: Mapping[str, Any]) -> Caller | None:
     return Caller("codex", thread, lambda: rollout(thread))
 
 
-class Recalled(BaseModel):
-    text: str
-
-
 class Written(BaseModel):
     text: str = Field(description="The handoff, or its first page if `complete` is false.")
     complete: bool
@@ -65,14 +61,19 @@ def build(
     def who(context: Context[Any, Any]) -> Caller | None:
         return caller(context.request_context.meta or {})
 
-    @server.tool(description=recalls.DESCRIPTION, annotations=_annotations(read_only=True))
+    # Given structured content, Codex shows the model only that: escaped JSON, and no images.
+    @server.tool(
+        description=recalls.DESCRIPTION,
+        annotations=_annotations(read_only=True),
+        structured_output=False,
+    )
     def recall(
         context: Context[Any, Any],
         id: Annotated[str, Field(description=ARGUMENTS["id"])] = "",
         lines: Annotated[str, Field(description=ARGUMENTS["lines"])] = "",
         chars: Annotated[str, Field(description=ARGUMENTS["chars"])] = "",
         search: Annotated[str, Field(description=ARGUMENTS["search"])] = "",
-    ) -> Annotated[CallToolResult, Recalled]:
+    ) -> CallToolResult:
         known = who(context)
         arguments = {"id": id, "lines": lines, "chars": chars, "search": search}
         try:
@@ -88,10 +89,7 @@ def build(
             else:
                 where = attachment.data[:2000] if attachment.is_link else "`jev-prune recall -o`"
                 content.append(TextContent(text=f"[{attachment.media_type}: see {where}]"))
-        structured = None if answer.is_error else {"text": answer.text}
-        return CallToolResult(
-            content=content, structured_content=structured, is_error=answer.is_error
-        )
+        return CallToolResult(content=content, is_error=answer.is_error)
 
     @server.tool(annotations=_annotations(read_only=False))
     def handoff(

@@ -4,8 +4,6 @@ import json
 import sqlite3
 from contextlib import closing
 
-import zstandard
-
 from jev_prune.model.conversation import (
     Call,
     Output,
@@ -13,6 +11,7 @@ from jev_prune.model.conversation import (
     Thinking,
     Usage,
 )
+from jev_prune.transcripts import streams
 
 
 def outline(conversation):
@@ -225,7 +224,10 @@ def openclaw_store(path, folder, time):
     events = []
     for at, record in enumerate([PI[0] | {"cwd": folder}, *PI[1:], *side]):
         text = json.dumps(record)
-        packed = {"event_zstd": zstandard.compress(text.encode()), "event_utf8_bytes": len(text)}
+        packed = {
+            "event_zstd": streams.zstd().compress(text.encode()),
+            "event_utf8_bytes": len(text),
+        }
         common = {"session_id": "s", "seq": at, "created_at": time * 1000}
         events.append(common | (packed if at % 2 else {"event_json": text}))
     return store(path, transcript_events=events)

@@ -5,6 +5,7 @@ import pytest
 from jev_prune import transcripts
 from jev_prune.model.conversation import (
     Output,
+    Usage,
 )
 from tests.transcripts.samples import (
     CLAUDE,
@@ -77,3 +78,36 @@ def test_claude_rewrite_after_a_compaction_is_not_taken_for_another(save):
     path = save(CLAUDE + segment(1, "three") + segment(2, "cut"))
     assert outline(transcripts.read(path)) == "summary today z() z=cut"
     assert outline(transcripts.history(path)) == f"{CLAUDE_SEEN} #50 z() z=three"
+
+
+@pytest.mark.parametrize(
+    ("late", "is_rewind"),
+    [
+        ({"kind": "system", "subtype": "api_error"}, False),
+        ({"kind": "progress", "data": {"type": "hook_progress"}}, False),
+        ({"kind": "attachment", "attachment": {"type": "hook"}, "timestamp": "10:01"}, False),
+        ({"kind": "attachment", "attachment": {"type": "hook"}, "timestamp": "10:09"}, True),
+        ({"kind": "system", "subtype": "local_command", "timestamp": "10:09"}, True),
+    ],
+)
+def test_claude_bookkeeping_that_is_written_late_is_no_rewind(save, late, is_rewind):
+    rows = [
+        asks("u2", "a3", "more"),
+        replies("a4", "u2", "m3", says("work")) | {"timestamp": "10:05"},
+        row("late", "a3", **late),
+        row("end", "late", "system", subtype="turn_duration"),
+        asks("u3", "end", "next"),
+    ]
+    rest = "next" if is_rewind else "more work next"
+    assert outline(transcripts.read(save(CLAUDE + rows))) == f"{CLAUDE_SEEN} {rest}"
+
+
+def test_claude_notes_are_told_from_the_users_words_and_every_item_has_an_address(save):
+    rows = [
+        asks("n1", "a3", "<task-notification>built</task-notification>"),
+        asks("n2", "n1", "caveat", isMeta=True),
+        asks("u2", "n2", "<b>typed</b>"),
+    ]
+    items = [i for i in transcripts.read(save(CLAUDE + rows)).items if not isinstance(i, Usage)]
+    assert [item.is_injected for item in items[-3:]] == [True, True, False]
+    assert len({item.at[0] for item in items}) == len(items)

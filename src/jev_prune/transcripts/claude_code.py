@@ -8,8 +8,16 @@ from typing import Any
 
 from jev_prune.formats import anthropic
 from jev_prune.formats.parts import content_of
-from jev_prune.model.conversation import Call, Item, Output, Text, Usage
-from jev_prune.transcripts.records import Found, Stretch, files, home, seconds, uncounted
+from jev_prune.model.conversation import Attachment, Call, Item, Output, Text, Usage
+from jev_prune.transcripts.records import (
+    Found,
+    Stretch,
+    files,
+    home,
+    seconds,
+    uncounted,
+    with_notes_marked,
+)
 
 NAME = "claude-code"
 
@@ -32,6 +40,18 @@ _SHOWN = {
     "task_reminder": "content",
     "todo_reminder": "content",
 }
+
+# What Claude Code sends in the user's role, with no flag to say so.
+_NOTES = (
+    "<bash-stderr>",
+    "<bash-stdout>",
+    "<ci-monitor-event>",
+    "<ide_opened_file>",
+    "<local-command-",
+    "<task-notification>",
+    "<teammate-message",
+    "[Request interrupted by user",
+)
 
 
 @dataclass(slots=True)
@@ -101,6 +121,7 @@ def _segments(records: Iterable[Any]) -> Iterator[tuple[Any, list[_Row], str]]:
     places: dict[str, int] = {}
     side: bool | None = None  # A sub-agent's own file is side chain throughout.
     session, replied = "", False
+    latest = previous = ""  # The last message's time, and the last record's id.
     for record in records:
         if not recognises(record) or record.get("parent_tool_use_id"):
             continue
@@ -118,6 +139,11 @@ def _segments(records: Iterable[Any]) -> Iterator[tuple[Any, list[_Row], str]]:
         # A parent may be missing, or from before the boundary, where following it would bring
         # back what was removed. The row before stands in for it.
         parent = places.get(record.get("parentUuid") or "?", len(rows) - 1)
+        if isinstance(record.get("message"), dict):
+            latest = record.get("timestamp") or ""
+        elif record.get("parentUuid") != previous and not _can_start_branch(record, latest):
+            parent = len(rows) - 1
+        previous = uuid
         if row := _row(record, uuid, parent):
             places[uuid] = len(rows)
             rows.append(row)
@@ -125,6 +151,16 @@ def _segments(records: Iterable[Any]) -> Iterator[tuple[Any, list[_Row], str]]:
         else:
             places[uuid] = parent
     yield boundary, rows, session
+
+
+def _can_start_branch(record: Any, latest: str) -> bool:
+    """Whether the old parent of a record that is no message means that the user went back.
+
+    Progress, retries and hooks' results may be written when their turn ends, with the parent that
+    they had when they happened. The next prompt then hangs on them, though nothing was undone.
+    """
+    is_users_doing = record["type"] == "attachment" or record.get("subtype") == "local_command"
+    return is_users_doing and (record.get("timestamp") or latest) >= latest
 
 
 def _row(record: Any, uuid: str, parent: int) -> _Row | None:
@@ -139,19 +175,25 @@ def _row(record: Any, uuid: str, parent: int) -> _Row | None:
         return _Row(uuid, parent, items, message.get("id") or uuid, _usage(record))
     summary = bool(record.get("isCompactSummary"))
     if summary or record.get("isMeta"):
-        items = [Text("system", i.text, i.attachments) if isinstance(i, Text) else i for i in items]
-    return _Row(uuid, parent, items, summary=summary)
+        items = [_note(i.text, i.attachments) if isinstance(i, Text) else i for i in items]
+    return _Row(uuid, parent, with_notes_marked(items, _NOTES), summary=summary)
+
+
+def _note(text: str, attachments: tuple[Attachment, ...] = ()) -> Text:
+    return Text("system", text, attachments, is_injected=True)
 
 
 def _attached(record: Any) -> list[Item]:
     attachment = record["attachment"]
     kind = attachment["type"]
     if kind == "queued_command":
-        typed = attachment.get("commandMode", "prompt") == "prompt"
-        return [Text("user" if typed else "system", *content_of(attachment["prompt"]))]
+        content = content_of(attachment["prompt"])
+        if attachment.get("commandMode", "prompt") == "prompt":
+            return with_notes_marked([Text("user", *content)], _NOTES)
+        return [_note(*content)]
     rendered = [message.get("content") for message in record.get("rendered") or ()]
     text = "\n".join(Call("", "", rendered or attachment.get(_SHOWN.get(kind, ""))).strings())
-    return [Text("system", text)] if text else []
+    return [_note(text)] if text else []
 
 
 def _usage(record: Any) -> Usage | None:

@@ -12,9 +12,28 @@ from jev_prune.errors import InputError
 from jev_prune.formats import responses
 from jev_prune.model.conversation import Item, Text, Usage
 from jev_prune.transcripts.files import JsonFile
-from jev_prune.transcripts.records import Found, Stretch, files, home, malformed, seconds
+from jev_prune.transcripts.records import (
+    Found,
+    Stretch,
+    files,
+    home,
+    malformed,
+    seconds,
+    with_notes_marked,
+)
 
 NAME = "codex"
+
+_NOTES = (
+    "# AGENTS.md instructions",
+    "<environment_context>",
+    "<hook_prompt",
+    "<recommended_plugins>",
+    "<skill>",
+    "<subagent_notification>",
+    "<turn_aborted>",
+    "<user_instructions>",
+)
 
 
 def recognises(record: Any) -> bool:
@@ -55,6 +74,7 @@ def stretches(records: Iterable[Any], path: Path | None, original: bool) -> Iter
                 fresh.append(window.usage[at])
             fresh += responses.items(item, at)
         carried = _instructions(window.meta) + responses.read(window.kept)
+        carried, fresh = with_notes_marked(carried, _NOTES), with_notes_marked(fresh, _NOTES)
         yield Stretch(carried, fresh, window.meta.get("id", ""), window.model)
 
 

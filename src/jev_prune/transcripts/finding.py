@@ -8,10 +8,9 @@ from pathlib import Path
 
 from jev_prune.errors import InputError
 from jev_prune.transcripts import claude_code, codex, databases, loading, pi
-from jev_prune.transcripts.records import Found, folder_of, malformed
+from jev_prune.transcripts.records import HOSTS, Found, folder_of, malformed
 
 _CANDIDATE = re.compile(r"\.(jsonl?|ndjson|db|sqlite3?)(\.(xz|gz|zst))?$", re.IGNORECASE)
-_HOSTS = "Claude Code, Codex, Pi, OpenCode, Hermes or OpenClaw"
 
 
 def latest(folder: str | Path) -> Path:
@@ -30,7 +29,7 @@ def latest(folder: str | Path) -> Path:
                 return found.path
             above.setdefault(worked_in, found.path)
     if not above:
-        raise InputError(f"no session of {_HOSTS} was found for {folder}; give a file instead")
+        raise InputError(f"no session of {HOSTS} was found for {folder}; give a file instead")
     return above[max(above)]
 
 
@@ -44,7 +43,7 @@ def find(paths: Iterable[str | Path] = ()) -> list[Path]:
     if not paths:
         if own := [found.path for found in _own()]:
             return own
-        raise InputError(f"no session of {_HOSTS} was found; give a file or a folder instead")
+        raise InputError(f"no session of {HOSTS} was found; give a file or a folder instead")
     sessions: list[Path] = []
     for path in map(Path, paths):
         if not path.is_dir():

@@ -11,13 +11,14 @@ from jev_prune.errors import InputError
 from jev_prune.formats import chat
 from jev_prune.model.conversation import Item, Text
 from jev_prune.transcripts.databases import address
-from jev_prune.transcripts.records import Found, Stretch, home
+from jev_prune.transcripts.records import Found, Stretch, home, with_notes_marked
 
 NAME = "hermes"
-TABLE = "messages"
+TABLES = ("messages",)
 
 _STRUCTURED = "\0json:"
 _SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY]")
+_NOTES = (*_SUMMARIES, "[System:", "[IMPORTANT: Background", "[Your active task list")
 
 
 def recognises(record: Any) -> bool:
@@ -104,10 +105,9 @@ def _is_summary(row: Any) -> bool:
 
 
 def _items(rows: list[Any]) -> list[Item]:
-    return chat.read(
-        [
-            row | {"content": row.get("api_content") or row.get("content")}
-            for row in rows
-            if row["role"] != "session_meta"
-        ]
-    )
+    sent = [
+        row | {"content": row.get("api_content") or row.get("content")}
+        for row in rows
+        if row["role"] != "session_meta"
+    ]
+    return with_notes_marked(chat.read(sent), _NOTES)

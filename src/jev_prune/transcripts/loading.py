@@ -12,27 +12,34 @@ from typing import Any
 
 from jev_prune import formats
 from jev_prune.errors import InputError
-from jev_prune.model.conversation import Call, Conversation, Item, Output, Text, Thinking, Usage
+from jev_prune.model.conversation import Call, Conversation, Item, Text, Thinking, Usage
 from jev_prune.transcripts import claude_code, codex, databases, hermes, openclaw, opencode, pi
-from jev_prune.transcripts.files import JsonFile
-from jev_prune.transcripts.records import Stretch, malformed
+from jev_prune.transcripts.files import JsonFile, NotJson
+from jev_prune.transcripts.records import HOSTS, Stretch, malformed
 
 FILE_HOSTS = (claude_code, codex, pi, opencode, hermes)
 STORE_HOSTS = (openclaw, opencode, hermes)
 
 _BOOKKEEPING = 1000
 """How many records may precede the first that shows which host wrote a file."""
+_WHAT_IS_READ = f". jev-prune reads API message lists, and the sessions of {HOSTS}"
 
 
 @dataclass(slots=True)
 class Source:
     conversation: Conversation
-    document: Any = None
-    """The parsed JSON of a message list, a request body or explicit blocks; None for a session."""
+    parsed: Any = None
     lines: bool = False
     """Whether `document` came as one message a line."""
     warning: str = ""
-    """Which damaged lines of a session were left out, if any."""
+    """Which damaged lines were left out, if any."""
+
+    @property
+    def document(self) -> Any:
+        """The JSON of a message list, a request body or explicit blocks; None for a session."""
+        if self.parsed is not None and self.warning:
+            raise InputError("the input is not written back, as that would lose its damaged lines")
+        return self.parsed
 
 
 @dataclass(slots=True)
@@ -43,15 +50,16 @@ class _Session:
     file: JsonFile | None = None
 
     def stretches(self, *, original: bool) -> Iterator[Stretch]:
-        with malformed(f"{self.name} is not a well-formed {self.host.NAME} session"):
+        with malformed(f"{self.name} is not a well-formed {self.host.NAME} session", _WHAT_IS_READ):
             path = self.file.path if self.file else None
             for stretch in self.host.stretches(self.records, path, original):
                 _check(stretch)
                 yield stretch
 
     def conversation(self, stretch: Stretch) -> Conversation:
+        # No session is written back, so each item can count as a message of its own.
         items = [
-            replace(item, at=(at,)) if isinstance(item, Output | Thinking) else item
+            item if isinstance(item, Usage) else replace(item, at=(at,))
             for at, item in enumerate(stretch.carried + stretch.fresh)
         ]
         models = (item.model for item in reversed(items) if isinstance(item, Usage))
@@ -68,9 +76,8 @@ def load(path: str | Path) -> Source:
         last = deque(found.stretches(original=False), maxlen=1)
         conversation = found.conversation(last[0] if last else Stretch())
     if not conversation.items:
-        raise InputError(f"{found.name} holds no messages")
-    damaged = found.file.damaged if found.file else []
-    return Source(conversation, warning=f"left out {_lines(damaged)}" if damaged else "")
+        raise InputError(f"{found.name} holds no messages{_WHAT_IS_READ}")
+    return Source(conversation, warning=_warning(found.file))
 
 
 def read(path: str | Path) -> Conversation:
@@ -101,7 +108,9 @@ def history(path: str | Path) -> Conversation:
 def parse(path: str | Path) -> Any:
     """A file's JSON; a list, if it holds several values."""
     file = JsonFile(path)
-    values = _intact(file, file)
+    values = list(file)
+    if file.damage:
+        raise file.error(f"has {file.damage}")
     return values[0] if len(values) == 1 else values
 
 
@@ -129,14 +138,17 @@ def opened(path: str | Path) -> Iterator[Source | _Session]:
 def owner(connection: sqlite3.Connection, path: Path) -> ModuleType:
     tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
     for host in STORE_HOSTS:
-        if host.TABLE in tables:
+        if tables.intersection(host.TABLES):
             return host
-    raise InputError(f"{path} is a database, but not OpenCode's, Hermes's or OpenClaw's")
+    raise InputError(f"{path} is a database of another kind{_WHAT_IS_READ}")
 
 
 def _recognise(file: JsonFile) -> Source | _Session:
     values = iter(file)
-    head = list(islice(values, 2))
+    try:
+        head = list(islice(values, 2))
+    except NotJson as error:
+        raise InputError(f"{error}{_WHAT_IS_READ}") from None
     listed = len(head) == 1 and isinstance(head[0], list)
     records = head[0] if listed else head
     if not listed and not _host(head):
@@ -144,15 +156,24 @@ def _recognise(file: JsonFile) -> Source | _Session:
     if host := _host(records[:_BOOKKEEPING]):
         objects = (record for record in chain(records, values) if isinstance(record, dict))
         return _Session(host, objects, file.name, file)
-    head = _intact(file, chain(head, values))
+    head += values
     lines = len(head) > 1 or (isinstance(head[0], dict) and "role" in head[0])
     document = head if lines else head[0]
     if isinstance(document, dict) and "blocks" in document:
-        return Source(Conversation([], "blocks"), document)
+        return Source(Conversation([], "blocks"), document, warning=_warning(file))
     try:
-        return Source(formats.read(document), document, lines)
+        conversation = formats.read(document)
     except InputError as error:
-        raise InputError(f"{file.name}: {error}") from None
+        damage = f", and it has {file.damage}" if file.damage else ""
+        raise InputError(f"{file.name}: {error}{damage}{_WHAT_IS_READ}") from None
+    # Other agents' records have a role too, and their words in fields that no API has.
+    if conversation.items and all(map(_is_blank, conversation.items)):
+        raise InputError(f"{file.name}: no message has any content{_WHAT_IS_READ}")
+    return Source(conversation, document, lines, _warning(file))
+
+
+def _is_blank(item: Item) -> bool:
+    return isinstance(item, Text) and not (item.text or item.attachments or item.is_compaction)
 
 
 def _host(records: list[Any]) -> ModuleType | None:
@@ -160,17 +181,8 @@ def _host(records: list[Any]) -> ModuleType | None:
     return next((host for r in objects for host in FILE_HOSTS if host.recognises(r)), None)
 
 
-def _intact(file: JsonFile, values: Iterable[Any]) -> list[Any]:
-    """Input that may be written out again cannot have lines left out."""
-    whole = list(values)
-    if file.damaged:
-        raise file.error(f"has {_lines(file.damaged)}")
-    return whole
-
-
-def _lines(damaged: list[int]) -> str:
-    more = f" and {len(damaged) - 1} more" if damaged[1:] else ""
-    return f"truncated or invalid JSON at line {damaged[0]}{more}"
+def _warning(file: JsonFile | None) -> str:
+    return f"left out {file.damage}" if file and file.damage else ""
 
 
 def _transcript(source: Source, path: str | Path) -> Conversation:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jev_prune.transcripts import pi
+from jev_prune.transcripts import pi, streams
 from jev_prune.transcripts.databases import address
 from jev_prune.transcripts.records import Found, home
 
 NAME = "openclaw"
-TABLE = "transcript_events"
+TABLES = ("transcript_events",)
 
 stretches = pi.stretches
 
@@ -36,9 +36,9 @@ def records(connection: sqlite3.Connection, session: str) -> Iterator[Any]:
 
 
 def _unpacked(row: sqlite3.Row) -> bytes:
-    import zstandard
-
+    zstd = streams.zstd()
     try:
-        return zstandard.decompress(row["event_zstd"], row["event_utf8_bytes"])
-    except zstandard.ZstdError as error:
+        size = min(row["event_utf8_bytes"], streams.LIMIT)
+        return bytes(zstd.ZstdDecompressor().decompress(row["event_zstd"], size))
+    except zstd.ZstdError as error:
         raise ValueError(f"event {row['seq']}: {error}") from None

@@ -14,7 +14,7 @@ from jev_prune.transcripts.databases import address
 from jev_prune.transcripts.records import Found, Stretch, home, uncounted
 
 NAME = "opencode"
-TABLE = "part"
+TABLES = ("part", "session_v2")
 
 
 def recognises(record: Any) -> bool:

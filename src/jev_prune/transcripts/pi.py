@@ -63,11 +63,13 @@ def _branch(records: Iterable[Any]) -> tuple[str, list[Any]]:
     nodes: list[tuple[int, Any]] = []
     places: dict[Any, int] = {None: -1}
     for index, entry in enumerate(records):
+        if entry["type"] == "session_start":
+            raise ValueError("the header is another agent's")
         if entry["type"] == "session":
             session = entry["id"]
             continue
         # Files from before the tree have no ids, and refer to entries by position.
-        entry.setdefault("id", index)
+        entry.setdefault("id", index if session else index + 1)  # The header may be torn.
         entry.setdefault("firstKeptEntryId", entry.get("firstKeptEntryIndex"))
         entry.get("message", {}).pop("details", None)  # For display only, and often large.
         if entry["type"] == "leaf":

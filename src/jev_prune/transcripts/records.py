@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from jev_prune.errors import InputError
-from jev_prune.model.conversation import Item, Usage
+from jev_prune.model.conversation import Item, Text, Usage
 from jev_prune.transcripts.files import JsonFile
+
+HOSTS = "Claude Code, Codex, Pi, OpenCode, Hermes or OpenClaw"
 
 
 @dataclass(slots=True)
@@ -36,14 +38,14 @@ class Found:
 
 
 @contextmanager
-def malformed(message: str) -> Iterator[None]:
+def malformed(message: str, advice: str = "") -> Iterator[None]:
     """Readers take records to have their host's shape; this names what broke that assumption."""
     try:
         yield
     except InputError:
         raise
     except KeyError as error:
-        raise InputError(f"{message}: a record lacks {error}") from None
+        raise InputError(f"{message}: a record lacks {error}{advice}") from None
     except (
         ArithmeticError,
         AttributeError,
@@ -52,12 +54,21 @@ def malformed(message: str) -> Iterator[None]:
         TypeError,
         ValueError,
     ) as error:
-        raise InputError(f"{message}: a value has the wrong type or form ({error})") from None
+        cause = f"a value has the wrong type or form ({error})"
+        raise InputError(f"{message}: {cause}{advice}") from None
 
 
 def uncounted(items: Iterable[Item]) -> list[Item]:
     """Without the provider's counts, for items whose context has since been rewritten."""
     return [item for item in items if not isinstance(item, Usage)]
+
+
+def with_notes_marked(items: list[Item], openings: tuple[str, ...]) -> list[Item]:
+    """Marks what a host sent in the user's role, where only its first words tell."""
+    for item in items:
+        if isinstance(item, Text) and item.kind == "user":
+            item.is_injected = item.is_injected or item.text.lstrip().startswith(openings)
+    return items
 
 
 def seconds(timestamp: Any) -> float:

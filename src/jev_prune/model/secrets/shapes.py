@@ -59,6 +59,7 @@ _OPTIONS = {
     "lftp": r"-u [\w.@-]{1,60},",
     "net use": r"/user:\S{1,100} ",
     "ConvertTo-SecureString": "(?:-String )?(?=[\"'])",
+    "ssh-keygen": "-[NP] ",
     "secret set": "(?:-b|--body)[ =]",
     "rabbitmqctl": r"(?:add_user|change_password) \S{1,60} ",
 }
@@ -77,6 +78,8 @@ _PASSWORDS = (
     r":([^\s:@'\"]{3,200}+)@(?:tcp|unix)\(",  # Go's address of a MySQL server.
     rf"(?:ogin|PDO|onnect|onnection|redentials?)\((?:[^\n()]{{1,200}}?, ?)?{_QUOTE}[\w.@-]{{1,60}}"
     rf"{_QUOTE}, ?{_QUOTE}(?=[^\"'\s]{{0,40}}\d)([^\"'\\\s]{{8,200}}+){_QUOTE}[,)]",
+    rf" -u [\w.@$-]{{1,60}} -p (?![\d.:]+\s|[a-z_]+(?:\s|$)){_ARGUMENT}",
+    rf"SET PASSWORD FOR \S{{1,100}} ?= ?(?:PASSWORD\()?(?={_QUOTE}){_ARGUMENT}",
     r"sqlplus (?:-\w{1,9} )?\w{1,60}/([^\s@]{3,200}+)",
     r":(?:5432|\*):[\w*-]{1,60}:[\w*-]{1,60}:(\S{3,200}+)",  # A line of .pgpass.
 )
