@@ -111,9 +111,14 @@ class Driver(ABC):
         provider.classify = self.classify
 
     @classmethod
+    def cache(cls):
+        """Where its packages are installed."""
+        return CACHE / cls.name
+
+    @classmethod
     def programs(cls):
         """Folders for the sandbox's PATH."""
-        return [CACHE / cls.name / ("bin" if cls.pip else "node_modules/.bin")]
+        return [cls.cache() / ("bin" if cls.pip else "node_modules/.bin")]
 
     @classmethod  # noqa: B027
     def prepare(cls):

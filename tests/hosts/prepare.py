@@ -46,7 +46,7 @@ def node():
 
 
 def host(driver):
-    folder = CACHE / driver.name
+    folder = driver.cache()
     npm, pip = driver.npm, driver.pip
     if LATEST:
         npm = tuple(re.sub(r"@\d[^@]*$", "@latest", pin) for pin in npm)
