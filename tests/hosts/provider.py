@@ -19,7 +19,7 @@ from email.message import Message
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import zstandard
+from backports import zstd
 
 from tests.hosts.wires import WIRES, Call, Part, Reply
 
@@ -31,7 +31,7 @@ IMAGE_TOKENS = 1500
 DECODERS = {
     "identity": bytes,
     "gzip": gzip.decompress,
-    "zstd": lambda raw: zstandard.ZstdDecompressor().decompressobj().decompress(raw),
+    "zstd": zstd.decompress,
 }
 
 
@@ -96,6 +96,7 @@ class Provider:
         """By model, where that differs from `window`."""
         self.bytes_per_token = bytes_per_token
         self.classify = lambda request: "summary" if request.asks_for_compaction_item else "task"
+        self.summary = SUMMARY
         self.requests = []
         """Every model request in order, refused ones included."""
         self.crashes = []
@@ -171,7 +172,7 @@ class Provider:
 
     def _reply(self, request):
         if request.kind != "task":
-            return Reply(SUMMARY if request.kind == "summary" else "Reading files")
+            return Reply(self.summary if request.kind == "summary" else "Reading files")
         said = request.text("user")
         steps = self._scripts.get(next((w for w in self._scripts if w and w in said), ""))
         while steps:

@@ -1,13 +1,17 @@
-"""Message formats. Each module has `read(messages)`; the API formats also have `edit`."""
+"""The registry of formats. Each module has a `FORMAT`, which base.py describes."""
 
 import importlib
-from collections.abc import Iterable
-from types import ModuleType
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import groupby
 from typing import Any
 
 from jev_prune.errors import InputError
-from jev_prune.formats import parts
-from jev_prune.model.conversation import Address, Conversation, Item, Output, Text
+from jev_prune.formats import caching, parts, recognition, usage
+from jev_prune.formats.base import Format as Format
+from jev_prune.formats.parts import Part, dig
+from jev_prune.formats.recognition import API_FORMATS as API_FORMATS
+from jev_prune.model.conversation import Conversation, Item, Output, Text
 from jev_prune.model.edits import (
     DropThinking,
     Edit,
@@ -17,119 +21,126 @@ from jev_prune.model.edits import (
     RestoreMessages,
 )
 
-API_FORMATS = ("anthropic", "chat", "responses")
-HOST_FORMATS = ("claude_rows", "opencode", "pi")
+HOST_FORMATS = ("claude_rows", "opencode", "opencode2", "pi")
 
-_CHAT_ROLES = ("system", "developer", "user", "assistant", "function")
-_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
-_RESPONSES_ITEMS = ("reasoning", "compaction", "additional_tools", "item_reference")
+_HISTORY_KEYS = ("messages", "input", "contents")
 
 
-def read(document: Any, name: str | None = None) -> Conversation:
-    """Read a message list or a request body. Without `name`, its content tells the API format."""
+@cache
+def get(name: str) -> Format:
+    if name not in API_FORMATS + HOST_FORMATS:
+        raise InputError(f"unknown format {name!r}")
+    module = importlib.import_module(f"jev_prune.formats.{name}")
+    return getattr(module, "FORMAT", None) or Format(read=module.read)
+
+
+def recognise(document: Any) -> str:
+    """The API format of a message list or request body."""
+    return recognition.recognise(document, messages_of(document))
+
+
+def messages_of(document: Any) -> list[Any]:
+    key = _key(document) if isinstance(document, dict) else None
+    messages = document.get(key) if key else document
+    if isinstance(messages, str) and key == "input":
+        return [{"role": "user", "content": messages}]
+    if isinstance(messages, str) and key == "contents":
+        return [get("gemini").record(messages)]
+    if not isinstance(messages, list | tuple):
+        raise InputError(
+            'expected a list of messages, or a request body with "messages", "input" or "contents"'
+        )
+    return list(messages)
+
+
+def read(
+    document: Any,
+    name: str | None = None,
+    items: Callable[[Part, int], Iterable[Item]] | None = None,
+) -> Conversation:
+    """Read a message list or a request body. Without `name`, its content tells the API format.
+
+    `items` stands in for the format's own, for a caller that remembers what it has read before.
+    """
     messages = messages_of(document)
-    name = name or recognise(document)
-    items: list[Item] = _module(name).read(messages)
+    name = name or recognition.recognise(document, messages)
+    format = get(name)
+    if format.read:
+        found = format.read(messages)
+    else:
+        assert format.items
+        found = format.finish(parts.each_message(messages, items or format.items))
     if not isinstance(document, dict):
-        return Conversation(items, name)
-    preamble = (document.get(key) for key in ("system", "instructions", "tools"))
-    items[:0] = [Text("system", parts.as_text(value)) for value in preamble if value]
-    return Conversation(items, name, parts.as_text(document.get("model") or ""))
+        return Conversation(found, name)
+    preamble = (dig(document, *path.split(".")) for path in format.preamble)
+    found[:0] = [Text("system", parts.as_text(value)) for value in preamble if value]
+    model = parts.as_text(document.get("model") or document.get("modelId") or "")
+    return Conversation(found, name, model, cache_seconds=caching.lifetime(document, messages))
 
 
 def write(document: Any, name: str, edits: Iterable[Edit]) -> Any:
     """`document` with the edits made. What they do not touch is shared with it, not copied."""
-    given: list[Any] = messages_of(document)
+    format, given = get(name), messages_of(document)
     inserted: dict[int, list[Any]] = {}
-    dropped = []
+    dropped, removed, records = [], [], []
     for edit in edits:
         match edit:
             case ReplaceOutput(at, call_id, text, attachments):
                 new = Output(call_id, text, attachments, at=at)
-                given[at[0]] = _module(name).edit(parts.plain(given[at[0]]), new)
+                given[at[0]] = format.replace_output(parts.plain(given[at[0]]), new)
             case DropThinking(at):
                 dropped.append(at)
             case RemoveMessage(index):
+                removed.append(given[index])
                 given[index] = None
             case InsertRecord(before, text):
-                inserted.setdefault(before, []).append({"role": "user", "content": text})
+                records.append(format.record(text))
+                inserted.setdefault(before, []).append(records[-1])
             case RestoreMessages(before, restored):
                 inserted.setdefault(before, []).extend(restored)
     for at in sorted(dropped, reverse=True):
-        given[at[0]] = _without_thinking(parts.plain(given[at[0]]), at)
+        given[at[0]] = format.drop_thinking(parts.plain(given[at[0]]), at)
+    if records:
+        caching.hand_on_mark(records[-1], removed, given)
     messages: list[Any] = []
     for index, message in enumerate([*given, None]):
         messages += inserted.get(index, ())
         if message is not None:
             messages.append(message)
+    if format.alternates and (records or removed):
+        messages = _alternating(messages)
     if not isinstance(document, dict):
         return messages
     key = _key(document)
     return document | ({} if isinstance(document[key], str) else {key: messages})
 
 
-def _without_thinking(message: parts.Part, at: Address) -> parts.Part | None:
-    """None if nothing is left, since the provider refuses an empty message."""
-    if len(at) == 1:
-        rest = {key: value for key, value in message.items() if key != "reasoning_content"}
-        return rest if "role" in message else None
-    blocks = [block for number, block in enumerate(message["content"]) if number != at[1]]
-    return message | {"content": blocks} if blocks else None
+def tool_names(body: Part, name: str) -> list[str]:
+    """The tools that a request offers. Those that the provider runs often have no name."""
+    names = (tool.get("name") for tool in get(name).tools(body))
+    return [one for one in names if isinstance(one, str)]
 
 
-def messages_of(document: Any) -> list[Any]:
-    messages = document.get(_key(document)) if isinstance(document, dict) else document
-    if isinstance(messages, str) and isinstance(document, dict) and _key(document) == "input":
-        return [{"role": "user", "content": messages}]
-    if not isinstance(messages, list | tuple):
-        raise InputError(
-            'expected a list of messages, or a request body with "messages" or "input"'
-        )
-    return list(messages)
+def reply_limit(body: Part, name: str) -> int:
+    """The most tokens that a request allows its reply, or 0 if it does not say."""
+    return max((usage.count(body, *path.split(".")) for path in get(name).reply_limits), default=0)
 
 
-def recognise(document: Any) -> str:
-    """The API format of a message list or request body."""
-    if isinstance(document, dict) and _key(document) == "input":
-        return "responses"
-    found: set[str] = set()
-
-    def note(message: parts.Part, index: int) -> Iterable[Item]:
-        found.add(_format_of(message, index))
-        return ()
-
-    parts.each_message(messages_of(document), note)
-    found.discard("")
-    if len(found) > 1:
-        raise InputError(f"the messages mix the {' and '.join(sorted(found))} formats")
-    if found:
-        return found.pop()
-    if any("role" not in parts.plain(message) for message in messages_of(document)):
-        return "responses"
-    return "anthropic" if isinstance(document, dict) and "system" in document else "chat"
+def tool_definition(tool: Part, name: str) -> Part:
+    """A tool, given as name, description and parameters, ready for that API's list of tools."""
+    if name not in API_FORMATS:
+        raise InputError(f"format must be one of {', '.join(API_FORMATS)}, not {name!r}")
+    return get(name).tool_definition(tool)
 
 
-def _format_of(message: parts.Part, index: int) -> str:
-    """The one format that this message can belong to, or "" if it fits several."""
-    role, kind, content = message.get("role"), message.get("type"), message.get("content")
-    if role == "tool" or message.get("tool_calls"):
-        return "chat"
-    if role in _CHAT_ROLES:
-        blocks = map(parts.plain, content) if isinstance(content, list) else ()
-        return "anthropic" if any(b.get("type") in _ANTHROPIC_BLOCKS for b in blocks) else ""
-    if isinstance(kind, str) and (kind in _RESPONSES_ITEMS or kind.endswith(("_call", "_output"))):
-        return "responses"
-    if role is None and isinstance(kind, str) and index > 0:
-        return ""  # The Responses API gains kinds of item faster than we can list them.
-    why = "it has no role" if role is None else f"its role is {str(role)[:40]!r}"
-    raise InputError(f"message {index + 1} is not a Messages, Chat or Responses message: {why}")
+def _alternating(messages: list[Part]) -> list[Part]:
+    joined = []
+    for _, run in groupby(messages, lambda message: message["role"]):
+        first, *others = run
+        added = [block for message in others for block in message["content"]]
+        joined.append(first | {"content": [*first["content"], *added]} if others else first)
+    return joined
 
 
-def _key(body: parts.Part) -> str:
-    return "input" if "input" in body and "messages" not in body else "messages"
-
-
-def _module(name: str) -> ModuleType:
-    if name not in API_FORMATS + HOST_FORMATS:
-        raise InputError(f"unknown format {name!r}")
-    return importlib.import_module(f"jev_prune.formats.{name}")
+def _key(body: Part) -> str:
+    return next((key for key in _HISTORY_KEYS if key in body), "messages")

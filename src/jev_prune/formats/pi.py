@@ -3,12 +3,41 @@
 from collections.abc import Iterator
 from typing import Any
 
-from jev_prune.formats.parts import Part, as_text, content_of, each_message, output_of, string
-from jev_prune.model.conversation import Call, Item, Text, Thinking, Usage
+from jev_prune.formats.base import Format
+from jev_prune.formats.parts import (
+    Part,
+    as_text,
+    content_of,
+    dig,
+    each_message,
+    optional,
+    output_of,
+    replaced,
+    string,
+)
+from jev_prune.model import facts
+from jev_prune.model.conversation import (
+    Address,
+    Attachment,
+    Call,
+    Item,
+    Output,
+    Text,
+    Thinking,
+    Usage,
+)
+
+_FIXED_ROLES = ("bashExecution", "compactionSummary", "branchSummary")
+# For Chat servers, Pi keeps in place of a seal the name of the field that the text came in.
+_FIELD_NAMES = ("reasoning_content", "reasoning", "reasoning_text")
 
 
 def read(messages: list[Any]) -> list[Item]:
     found = each_message(messages, items)
+    for item in found:
+        # Pi cannot edit these entries, so they get no address and are never folded.
+        if isinstance(item, Text) and dig(messages[item.at[0]], "role") in _FIXED_ROLES:
+            item.at = ()
     # Messages kept through a compaction still carry the counts of the larger context.
     summaries = (message for message in messages if message["role"] == "compactionSummary")
     compacted = max(map(_time, summaries), default=0.0)
@@ -26,6 +55,10 @@ def items(message: Part, index: int) -> Iterator[Item]:
             yield output_of(message["toolCallId"], message.get("content"), (index,), failed)
         case "user":
             yield Text("user", *content_of(message.get("content")))
+        case "custom" if message.get("customType") == "jev-prune":  # A fold's record.
+            yield Text("user", *content_of(message.get("content")))
+        case "custom":
+            yield Text("system", *content_of(message.get("content")), is_injected=True)
         case "bashExecution":
             yield Text("user", f"Ran `{message['command']}`\n{message['output']}")
         case "compactionSummary" | "branchSummary":
@@ -66,10 +99,30 @@ def _reply(message: Any, index: int) -> Iterator[Item]:
             case "toolCall":
                 yield Call(string(block["id"]), string(block["name"]), block.get("arguments", {}))
             case "thinking":
-                seal = block.get("thinkingSignature") or ""
-                claude = message.get("api") == "anthropic-messages" or "claude" in model
-                text = string(block.get("thinking") or "")
-                hidden = block.get("redacted") or not (claude and text)
-                yield Thinking(
-                    text, seal if claude else "", len(seal) if hidden else 0, (index, place)
-                )
+                yield _thinking(block, message, (index, place))
+
+
+def _thinking(block: Part, message: Part, at: Address) -> Thinking:
+    text, seal = optional(block.get("thinking")), optional(block.get("thinkingSignature"))
+    if seal in _FIELD_NAMES:
+        return Thinking(text, at=at)
+    maker = facts.of(message.get("model") or "").maker
+    if maker == "anthropic" or message.get("api") == "anthropic-messages":
+        return Thinking(text, seal, len(seal) if block.get("redacted") or not text else 0, at)
+    # For OpenAI the seal is the whole reasoning item, with its id.
+    return Thinking(text, seal, len(seal), at, maker or "other", is_tied=maker == "openai")
+
+
+def _replace_output(message: Part, new: Output) -> Part:
+    return message | {"content": replaced(message.get("content") or [], new, "text", _attach)}
+
+
+def _attach(attachment: Attachment) -> Part:
+    return {"type": "image", "mimeType": attachment.media_type, "data": attachment.data}
+
+
+def _record(text: str) -> Part:
+    return {"role": "user", "content": [{"type": "text", "text": text}], "timestamp": 0}
+
+
+FORMAT = Format(read=read, replace_output=_replace_output, record=_record)

@@ -20,6 +20,9 @@ An item with no address, such as a request's `system` field, is never edited or 
 Range = tuple[int, int]
 """Character offsets into an output's text, as in a slice."""
 
+CANNOT_SHORTEN = "the provider takes it only as it is"
+"""The pin of an output whose shape has no place for an excerpt. Its step may still be folded."""
+
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
@@ -100,6 +103,8 @@ class Output:
     at: Address = ()
     pin: str = ""
     """Why it must stay whole, where only the format or the host can know."""
+    opaque: int = 0
+    """Length of the encrypted form, where the provider hides the text."""
 
 
 @dataclass(slots=True)

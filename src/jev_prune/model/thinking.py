@@ -14,6 +14,7 @@ from jev_prune.model.conversation import (
     Item,
     Text,
     Thinking,
+    Usage,
     is_reply,
     last_compaction,
 )
@@ -104,11 +105,18 @@ def _turn_start(items: Sequence[Item]) -> int:
 def _replies(items: Sequence[Item], start: int) -> Iterator[list[int]]:
     """The positions of each run of items that the model wrote."""
     run: list[int] = []
-    for position in range(start, len(items)):
-        if is_reply(items[position]):
+    for position, item in enumerate(items[start:], start):
+        # The results of the provider's own tools stand inside the reply that called them.
+        if is_reply(item) or (run and _share_message(item, items[run[-1]])):
             run.append(position)
         elif run:
             yield run
             run = []
     if run:
         yield run
+
+
+def _share_message(one: Item, other: Item) -> bool:
+    if isinstance(one, Usage) or isinstance(other, Usage):
+        return False
+    return bool(one.at) and one.at[:1] == other.at[:1]

@@ -65,6 +65,9 @@ _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
 _IMAGES = {"openai": (850, 3000), "claude": (750, 1600), "claude-4.7": (750, 4800)}
 _PAGE_TOKENS = 2500
 _PAGE_BYTES = 30_000
+# Sound costs about 32 tokens a second, and a second of MP3 is about 16 kB. Video is much alike.
+_RECORDED_BYTES = 500
+_UNSEEN_RECORDING = 2000
 # What the provider wraps around a call, and around a result.
 _FRAMES = {"openai": (8, 8), "claude": (45, 15), "claude-4.7": (45, 15)}
 
@@ -112,6 +115,8 @@ def of_attachment(attachment: Attachment, model: str = "") -> int:
     size = len(attachment.data) * 3 // 4
     if attachment.media_type.startswith("text/"):
         return size // 3
+    if attachment.media_type.startswith(("audio/", "video/")):
+        return _UNSEEN_RECORDING if attachment.is_link else size // _RECORDED_BYTES + 1
     if attachment.media_type == "application/pdf":
         # Pages are hidden in a PDF that compresses its objects.
         pages = len(_PDF_PAGE.findall(_decoded(attachment.data))) or size // _PAGE_BYTES + 1
@@ -151,7 +156,7 @@ def of_item(item: Item, model: str = "") -> int:
         total = of_text(item.text, model)
         for attachment in item.attachments:
             total += of_attachment(attachment, model)
-        if isinstance(item, Text) and item.opaque:
+        if item.opaque:
             total += _of_sealed(item.opaque)
         return total + framing(item, model)
     if isinstance(item, Call):
