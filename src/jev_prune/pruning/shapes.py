@@ -30,6 +30,7 @@ _CODEX_HEADER = _lines(
     rf"(?:Process exited with code|Exit code:) (?P<exit1>{_CODE})",
     r"(?P<running1>(?:Process|Script) running with (?:session|cell) ID)",
     r"(?P<failed1>Script (?:failed|terminated))",
+    r"Script completed",
 )
 # In Codex's code mode a script prints its commands' results, any number of them.
 _CODEX_SCRIPT = re.compile(rf'"exit_code": ?(?P<exit1>{_CODE})|(?P<running1>"session_id": ?\d+)')
