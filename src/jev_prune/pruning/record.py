@@ -96,7 +96,9 @@ def render(
     how = _HOW_BY_TOOL if via == VIA_TOOL else _HOW_BY_SHELL
     lines = [HEADING.format(record_id), _INTRODUCTION.format(suffix=suffix, how=how), ""]
     if len(runs) > _RUNS:
-        lines.append(f"- The oldest steps have no line here. All are in [recall {listings.index()}]")
+        lines.append(
+            f"- The oldest steps have no line here. All are in [recall {listings.index()}]"
+        )
     for part in parts:
         if isinstance(part, str):
             lines.append(part)

@@ -50,7 +50,7 @@ _AT_START = _lines(
     # OpenClaw
     r"(?P<running4>Command still running \(session )",
     # Codex, and formats that have no flag for an error
-    r"(?P<failed3>\A(?:Error\b|\w+ (?:verification )?failed(?::| for )|aborted\b))",
+    r"(?P<failed3>\A(?:Error(?::| executing)|\w+ (?:verification )?failed(?::| for )|aborted\b))",
 )
 _AT_END = _lines(
     # Pi, OpenCode and OpenClaw
@@ -83,6 +83,8 @@ _WRAPPER = re.compile(
     r"|\b(?:begin|start|end)(?: of)?[ _](?:\w{1,20}[ _])?untrusted\w*",
     re.IGNORECASE,
 )
+# Inside a JSON string its newlines are escaped.
+_NEXT_LINE = re.compile(r"(?:\r?\n|\\n)([^\n\\]*+)")
 _WARNING = re.compile(r"untrusted|instructions|^Source: ", re.IGNORECASE)
 _WARNING_BEFORE = "SECURITY NOTICE"
 _LONGEST_WARNING = 1500
@@ -127,7 +129,7 @@ def status_of(action: Action, output: Output) -> Status:
     tail = max(len(text) - _EDGE, 0)
     if text.startswith(_CODEX_OPENINGS) and (end := text.find("\nOutput:", 0, _LONGEST_HEADER)) > 0:
         _read_codex(text, end + len("\nOutput:"), status)
-    elif not (text.startswith("{") and _read_json(text, action, status)):
+    elif not _read_json(text, action, status):
         _read_lines(_AT_START.finditer(text, 0, _EDGE), status)
     if any(hint in text[tail:] for hint in _END_HINTS):
         endings = _AT_END.finditer(text, tail)
@@ -180,7 +182,10 @@ def _read_json(text: str, action: Action, status: Status) -> bool:
 
 def _top_fields(text: str) -> Iterator[tuple[str, Any, Range]]:
     """As far as the object is sound: hosts cut long ones short, and append notes."""
-    position = 0
+    # Hermes puts its wrapper and a warning around the object.
+    position = text.find("\n\n") + 1 if text.startswith("<untrusted_tool_result") else 0
+    if not text.startswith(("{", "\n{"), position):
+        return
     while key := _KEY.match(text, position):
         try:
             value, position = _DECODER.raw_decode(text, key.end())
@@ -200,10 +205,9 @@ def wrappers_in(text: str) -> list[Range]:
         if not ranges:
             notice = text.find(_WARNING_BEFORE, max(start - _LONGEST_WARNING, 0), start)
             start = notice if notice >= 0 else start
-        if text.startswith("\n", end):
-            line_end = text.find("\n", end + 1, end + _LONGEST_WARNING)
-            if line_end > 0 and _WARNING.search(text[end + 1 : line_end]):
-                end = line_end
+        following = _NEXT_LINE.match(text, end, end + _LONGEST_WARNING)
+        if following and _WARNING.search(following[1]):
+            end = following.end()
         ranges.append((start, end))
         names.add(tag["name"])
     # Where only an attribute says it, the closing tag does not.

@@ -19,7 +19,7 @@ _QUOTED = r"""'[^']*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+\""""
 _WORD = re.compile(
     rf"""\#[^\n]*+|(?:[^\s'";|&()<>`\\]++|{_QUOTED}|\\[^\n])++|(?<!\\)\n|[;|&()`>]""", re.DOTALL
 )
-_QUOTE = re.compile(_QUOTED, re.DOTALL)
+_QUOTE = re.compile(rf"\\.|{_QUOTED}", re.DOTALL)
 _ENDS_COMMAND = frozenset(";|&()`\n")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*+)(?:\[[@*]\])?\}?")
@@ -114,6 +114,8 @@ def _split(script: str) -> Iterator[list[str]]:
 
 
 def _unquoted(quoted: re.Match[str]) -> str:
+    if quoted[0].startswith("\\"):
+        return quoted[0]
     return quoted[0][1:-1].replace('\\"', '"')
 
 
