@@ -37,9 +37,9 @@ def codex_caller(meta: Mapping[str, Any]) -> Caller | None:
     thread = meta.get("threadId")
     if not isinstance(thread, str) or not thread:
         return None
-    from jev_prune.transcripts.codex import rollout
+    from jev_prune.transcripts.codex import current_rollout
 
-    return Caller("codex", thread, lambda: rollout(thread))
+    return Caller("codex", thread, lambda: current_rollout(thread))
 
 
 class Written(BaseModel):

@@ -1,5 +1,7 @@
 """Codex's rollouts."""
 
+import os
+
 import pytest
 
 from jev_prune import transcripts
@@ -39,3 +41,19 @@ def test_codex_fork_starts_from_its_parents_file(save):
     parent.unlink()
     with pytest.raises(InputError, match=r"thread t1.*is missing"):
         transcripts.read(fork)
+
+
+def test_codex_rewind_continues_the_thread_in_a_new_file(save):
+    thread = "0199aaaa-bbbb-7ccc-8ddd-eeeeffff0000"
+    first = save([meta(thread), *CODEX[1:]], f".codex/sessions/1/rollout-1-{thread}.jsonl")
+    os.utime(first, (1, 1))
+    assert codex_reader.current_rollout(thread) == first
+    base = {"thread_id": thread, "end_ordinal_exclusive": 4}
+    notes = [item(role="user", content=text) for text in ("<turn_aborted>", "again")]
+    later = save(
+        [meta(thread, history_base=base), *notes], f".codex/sessions/2/rollout-2-{thread}_02.jsonl"
+    )
+    assert transcripts.find() == [codex_reader.current_rollout(thread)] == [later]
+    conversation = transcripts.read(later)
+    assert outline(conversation) == "rules fix <turn_aborted> again"
+    assert [item.is_injected for item in conversation.items] == [False, False, True, False]

@@ -59,3 +59,13 @@ def test_live_pi_messages_drop_counts_from_before_a_compaction():
         Thinking("hm", "sig", at=(2, 0)),
         Output("x", "", (Attachment("image/png", "AAAA"),), True, (3,)),
     ]
+
+
+def test_a_folds_record_leads_the_context_and_is_no_part_of_the_history(save):
+    fold = [
+        entry("7", "6", "context_edit", targetId="2", replacement=None),
+        entry("8", "7", "context_edit", targetId="3", replacement=None),
+        entry("9", "8", "custom_message", customType="jev-prune", content="record"),
+    ]
+    assert outline(transcripts.read(save(PI + fold))) == "record fix done"
+    assert outline(transcripts.history(save(PI + fold))) == PI_SEEN

@@ -12,6 +12,7 @@ from jev_prune.model.conversation import Attachment, Call, Item, Output, Text, U
 from jev_prune.transcripts.records import (
     Found,
     Stretch,
+    counted,
     files,
     home,
     seconds,
@@ -198,18 +199,7 @@ def _attached(record: Any) -> list[Item]:
 
 def _usage(record: Any) -> Usage | None:
     message = record["message"]
-    counts = message.get("usage") or {}
-    # With server-side tools, the totals add up several requests.
-    counts = next(
-        (i for i in reversed(counts.get("iterations") or ()) if i.get("type") == "message"), counts
-    )
-    cached = counts.get("cache_read_input_tokens") or 0
-    written = counts.get("cache_creation_input_tokens") or 0
-    sent = (counts.get("input_tokens") or 0) + cached + written
-    if not sent:
-        return None
-    time = seconds(record.get("timestamp"))
-    return Usage(sent, counts.get("output_tokens") or 0, cached, message.get("model", ""), time)
+    return counted(message.get("usage"), message.get("model", ""), seconds(record.get("timestamp")))
 
 
 def _branch(rows: list[_Row]) -> list[_Row]:

@@ -2,6 +2,7 @@
 
 import glob
 import json
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from jev_prune.transcripts.files import JsonFile
 from jev_prune.transcripts.records import (
     Found,
     Stretch,
+    counted,
     files,
     home,
     malformed,
@@ -24,6 +26,7 @@ from jev_prune.transcripts.records import (
 
 NAME = "codex"
 
+_THREAD = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _NOTES = (
     "# AGENTS.md instructions",
     "<environment_context>",
@@ -41,7 +44,12 @@ def recognises(record: Any) -> bool:
 
 
 def sessions() -> Iterator[Found]:
-    return files(_home(), "sessions/**/rollout-*.jsonl*")
+    """Of a thread that was rewound, only its newest file."""
+    newest = {}
+    for found in sorted(files(_home(), "sessions/**/rollout-*.jsonl*"), key=lambda f: f.time):
+        thread = _THREAD.search(found.path.name)
+        newest[thread[0] if thread else str(found.path)] = found
+    return iter(newest.values())
 
 
 def _home() -> Path:
@@ -103,10 +111,8 @@ def _windows(records: Iterable[Any], path: Path | None) -> Iterator[_Window]:
             case "event_msg", "token_count" if info := payload.get("info"):
                 # A count follows its reply, and is repeated when only the rate limits change.
                 repeated, total = info == total, info
-                last = info["last_token_usage"]
-                if reply is not None and last["input_tokens"] and not repeated:
-                    counts = last["output_tokens"], last.get("cached_input_tokens", 0)
-                    usage = Usage(last["input_tokens"], *counts, window.model, replied_at)
+                usage = counted(info["last_token_usage"], window.model, replied_at)
+                if reply is not None and usage and not repeated:
                     window.usage[reply], reply = usage, None
             case "event_msg", "task_started":
                 window.turns.append(len(window.items))
@@ -115,7 +121,7 @@ def _windows(records: Iterable[Any], path: Path | None) -> Iterator[_Window]:
                 reply = None
             case "compacted", _:
                 yield window
-                summary = {"role": "developer", "content": payload.get("message")}
+                summary = {"role": "user", "content": payload.get("message")}
                 kept = payload.get("replacement_history") or [summary]
                 window, reply = _Window(window.meta, window.model, kept), None
     yield window
@@ -153,6 +159,15 @@ def _before(records: Iterable[Any], end: int) -> Iterator[Any]:
         if record.get("ordinal", index) >= end:
             return
         yield record
+
+
+def current_rollout(thread: str) -> Path:
+    """The file that a thread now writes to."""
+    rewound = _home().glob(f"*sessions/**/rollout-*{glob.escape(Path(thread).name)}_*.jsonl*")
+    # A rewind starts a new file, named after the thread and then an id that sorts by time.
+    return max(rewound, key=lambda path: path.name.rpartition("_")[2], default=None) or rollout(
+        thread
+    )
 
 
 def rollout(thread: str, fork: Path | None = None) -> Path:

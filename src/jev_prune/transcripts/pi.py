@@ -12,6 +12,8 @@ from jev_prune.transcripts.records import Found, Stretch, files, home, uncounted
 
 NAME = "pi"
 
+_RECORD = "jev-prune"
+
 
 def recognises(record: Any) -> bool:
     kind = record.get("type")
@@ -28,6 +30,10 @@ def stretches(records: Iterable[Any], path: Path | None, original: bool) -> Iter
     session, entries = _branch(_unrewritten(records) if original else records)
     places = {entry["id"]: at for at, entry in enumerate(entries)}
     edited = 0 if original else _edit(entries, places)
+    records_at = [at for at, entry in enumerate(entries) if _is_record(entry)]
+    fold_records = {at: _messages([entries[at]]) for at in records_at}
+    for at in records_at:
+        entries[at]["edit"] = None
     cuts = [at for at, entry in enumerate(entries) if entry["type"] in ("compaction", "reset")]
     for start, end in pairwise([-1, *cuts, len(entries)]):
         carried: list[Item] = []
@@ -38,6 +44,11 @@ def stretches(records: Iterable[Any], path: Path | None, original: bool) -> Iter
             summary = {"role": "compactionSummary", "summary": boundary.get("summary", "")}
             opening = [boundary.get("systemMessage"), summary if summary["summary"] else None]
             carried = uncounted(pi.read([*filter(None, opening), *kept]))
+        if not original:
+            # A fold's record is appended to the file, and moved to the front of each request.
+            carried += pi.read(
+                [m for at in records_at if start < at < end for m in fold_records[at]]
+            )
         counted = min(max(edited, start + 1), end)
         fresh = uncounted(pi.read(_messages(entries[start + 1 : counted])))
         fresh += pi.read(_messages(entries[counted:end]))
@@ -45,6 +56,10 @@ def stretches(records: Iterable[Any], path: Path | None, original: bool) -> Iter
             e.get("modelId") or e.get("message", {}).get("model") for e in entries[start + 1 : end]
         ]
         yield Stretch(carried, fresh, session, next(filter(None, reversed(switches)), ""))
+
+
+def _is_record(entry: Any) -> bool:
+    return bool(entry["type"] == "custom_message" and entry.get("customType") == _RECORD)
 
 
 def _unrewritten(records: Iterable[Any]) -> Iterator[Any]:
@@ -106,7 +121,8 @@ def _messages(entries: list[Any]) -> list[Any]:
             case "message":
                 messages.append(entry["message"] | edit)
             case "custom_message":
-                messages.append({"role": "custom", "content": entry.get("content")} | edit)
+                custom = {key: entry.get(key) for key in ("customType", "content")}
+                messages.append({"role": "custom"} | custom | edit)
             case "branch_summary":
                 messages.append({"role": "branchSummary", "summary": entry["summary"]})
     return messages

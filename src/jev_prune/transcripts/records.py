@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from jev_prune.errors import InputError
+from jev_prune.formats import usage
 from jev_prune.model.conversation import Item, Text, Usage
 from jev_prune.transcripts.files import JsonFile
 
@@ -56,6 +57,12 @@ def malformed(message: str, advice: str = "") -> Iterator[None]:
     ) as error:
         cause = f"a value has the wrong type or form ({error})"
         raise InputError(f"{message}: {cause}{advice}") from None
+
+
+def counted(counts: Any, model: str, time: float) -> Usage | None:
+    """A provider's `usage` object, if it tells the size of the context."""
+    found = usage.of_counts(counts)
+    return replace(found, model=model, time=time) if found and found.input else None
 
 
 def uncounted(items: Iterable[Item]) -> list[Item]:
