@@ -13,7 +13,7 @@ from jev_prune.pruning.ratings import Exchange
 SMALL = 160
 """A text of fewer characters is all frame, not counting a host's header."""
 ERROR_CHARS = 160
-REPORT_CHARS = 300
+REPORT_CHARS = 200
 """About how much stays of each part of an error, and of a report."""
 _LONGEST_LINE = 1000
 """Of a longer line a frame takes only a piece."""

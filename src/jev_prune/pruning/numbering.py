@@ -12,7 +12,7 @@ _NUMBER = re.compile(r"^ {0,8}+L?(\d{1,9}+)(?:[→\t|]|[:-](?!\d)|\r?$)", re.MUL
 
 
 def runs_in(text: str, missing: Range, line_count: int) -> list[tuple[int, int]]:
-    """The first and last number of each run in these whole lines. None if they have no order."""
+    """The first and last number of each run in these whole lines. Empty if they have no order."""
     start, end = missing
     first, last = _number_at(text, start), _number_at(text, end - 1)
     if first is not None and line_count == 1:
@@ -21,9 +21,9 @@ def runs_in(text: str, missing: Range, line_count: int) -> list[tuple[int, int]]
         return [(first, last)]
     if first is None and last is None and _number_at(text, (start + end) // 2) is None:
         return []
-    numbers = _NUMBER.findall(text, start, end - 1 if text[end - 1] == "\n" else end)
     runs: list[tuple[int, int]] = []
-    for number in map(int, numbers):
+    for found in _NUMBER.finditer(text, start, end):
+        number = int(found[1])
         if runs and runs[-1][1] == number - 1:
             runs[-1] = runs[-1][0], number
         elif len(runs) == MOST_RUNS:
@@ -31,7 +31,8 @@ def runs_in(text: str, missing: Range, line_count: int) -> list[tuple[int, int]]
         else:
             runs.append((number, number))
     # Counts and sizes also start lines, but they do not follow one another.
-    return runs if len(numbers) > 2 * len(runs) else []
+    count = sum(high - low + 1 for low, high in runs)
+    return runs if count > 2 * len(runs) else []
 
 
 def is_beside(text: str, missing: Range) -> bool:

@@ -89,7 +89,7 @@ def apply(conversation: Conversation, exchanges: Sequence[Exchange], settings: S
         *_current_plans(exchanges),
         *_behind_stubs(exchanges),
         *_just_recalled(exchanges),
-        *_by_user(exchanges, settings),
+        *by_user(exchanges, settings),
     ):
         if exchange.pin in ("", SKILL):
             exchange.pin = reason
@@ -193,7 +193,7 @@ def _just_recalled(exchanges: Sequence[Exchange]) -> _Pins:
             yield exchange, RECALLED
 
 
-def _by_user(exchanges: Sequence[Exchange], settings: Settings) -> _Pins:
+def by_user(exchanges: Sequence[Exchange], settings: Settings) -> _Pins:
     if not settings.pin_tools and not settings.pin_paths:
         return
     tools = [pattern.lower() for pattern in settings.pin_tools]
