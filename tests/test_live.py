@@ -10,49 +10,11 @@ import pytest
 from jev_prune import formats, settings
 from jev_prune.errors import ScorerError
 from jev_prune.live import policy
-from jev_prune.live.bridge import respond
 from jev_prune.live.session import Session
 from jev_prune.live.snapshot import Snapshot
-from jev_prune.model.conversation import Attachment
-from jev_prune.model.edits import DropThinking, ReplaceOutput
 from jev_prune.store import Store
 from tests.builders import Use, conversation, reads, source, texts_in
-
-WINDOW = 20_000
-
-
-def send(**request):
-    return json.loads(json.dumps(respond(json.dumps(request).encode())))
-
-
-class Shim:
-    """A host that writes edits into its history, or with `persists` off only projects them."""
-
-    def __init__(self, messages, session="s", persists=True, **fields):
-        self.messages, self.persists = messages, persists
-        self.fields = {"host": "test", "session": session, "format": "chat", "window": WINDOW}
-        self.fields |= fields
-
-    def __call__(self, op="step", **fields):
-        reply = send(op=op, messages=self.messages, **self.fields | fields)
-        assert "error" not in reply
-        edits = [
-            ReplaceOutput(
-                e["at"], e["call_id"], e["text"], tuple(Attachment(**a) for a in e["attachments"])
-            )
-            for e in reply["edits"]
-        ]
-        edits += [DropThinking(at) for at in reply["drop_thinking"]]
-        self.sent = formats.write(self.messages, self.fields["format"], edits)
-        if self.persists:
-            self.messages = self.sent
-        return reply
-
-    def answer(self, asked, label):
-        return self(can_ask=True, episode=asked["episode"], answer=label)
-
-    def recall(self, **arguments):
-        return send(op="recall", arguments=arguments, **self.fields)
+from tests.shim import WINDOW, Shim, send
 
 
 def full():
@@ -175,7 +137,7 @@ def test_the_same_count_later_on_is_a_new_count():
 
 
 def test_an_early_prune_that_fails_is_not_tried_at_every_step(monkeypatch):
-    monkeypatch.setenv("JEV_PRUNE_WHEN_FULL", "prune")
+    monkeypatch.setenv("JEV_PRUNE_PRUNE_EARLY", "true")
     monkeypatch.setenv("JEV_PRUNE_SCORER", "jev")
     shim = Shim(conversation(reads(80)), window=200_000)
     first, second = shim(), shim()

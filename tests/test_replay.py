@@ -177,7 +177,7 @@ def test_a_credential_that_straddles_a_cut_is_masked_on_both_sides():
     text = f"<b>\nghp_{'a1B2' * 9}\nend\n"
     shown = formats.read(conversation([Use("c", text)]))
     with Store(None) as store:
-        survey = Pruner(store, Settings(), "s").survey(shown)
+        survey = Pruner(store, Settings(), "s").survey(shown).survey
     page = preview_page(
         Plan(survey, 0, {2: Cut("a" * 13, ((0, 20), "[pruned]"))}, Scores({})), "name"
     )

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from jev_prune import formats, settings
-from jev_prune.errors import InputError
 from jev_prune.formats import parts
 from jev_prune.live.pruner import Pruner, Target, name_for, session_name
 from jev_prune.model.conversation import Attachment
@@ -25,7 +24,7 @@ class Result(Report):
     document: Any
     """The input's shape: the whole request body if one was given, otherwise `messages`."""
     archived: dict[str, str]
-    """From call id to recall id, for every shortened output."""
+    """From call id to recall id, for every shortened output. `decisions` tells apart equal ids."""
     seconds: float
 
 
@@ -39,6 +38,7 @@ def prune(
     scorer: Scorer | Literal["local", "jev"] | None = None,
     pin_tools: Sequence[str] = (),
     pin_paths: Sequence[str] = (),
+    fold: bool = False,
 ) -> Result:
     """Shorten old tool output in an Anthropic, Chat or Responses message list or request body.
 
@@ -49,6 +49,7 @@ def prune(
     model: sharpens token estimates, and spares thinking on models that do not bind it.
     session: a name for this conversation, which lets `run_recall_tool` search it.
     pin_tools, pin_paths: patterns whose outputs stay whole, added to those in the settings.
+    fold: also drop old thinking and fold old steps into a record, as far as the budget needs.
     """
     started = time.perf_counter()
     target, chosen = Target(keep, target_tokens), settings.load()
@@ -63,14 +64,18 @@ def prune(
     name = session_name(_HOST, session) if session else name_for(conversation)
     with Store.open() as store:
         pruner = Pruner(store, chosen, name, None if isinstance(scorer, str) else scorer)
-        plan = pruner.plan_for(conversation, target)
+        plan = pruner.plan_for(conversation, target, fold)
         document = pruner.apply(plan, messages)
     report = report_of(plan)
     return Result(
         **{field.name: getattr(report, field.name) for field in fields(report)},
         messages=formats.messages_of(document),
         document=document,
-        archived={d.call_id: d.recall_id for d in report.decisions if d.recall_id},
+        archived={
+            d.call_id: d.recall_id
+            for d in report.decisions
+            if d.recall_id and d.action == "shortened"
+        },
         seconds=time.perf_counter() - started,
     )
 
@@ -88,18 +93,9 @@ def recall_attachments(recall_id: str) -> tuple[Attachment, ...]:
         return store.get(recalls.normalised(recall_id)).output.attachments
 
 
-def recall_tool(format: Literal["anthropic", "chat", "responses"] = "chat") -> dict[str, Any]:
-    """The definition of the `recall` tool, ready for that API's `tools` list."""
-    tool = recalls.definition()
-    match format:
-        case "anthropic":
-            tool["input_schema"] = tool.pop("parameters")
-            return tool
-        case "chat":
-            return {"type": "function", "function": tool}
-        case "responses":
-            return {"type": "function", "strict": False, **tool}
-    raise InputError(f"format must be one of {', '.join(formats.API_FORMATS)}, not {format!r}")
+def recall_tool(format: str = "chat") -> dict[str, Any]:
+    """The definition of the `recall` tool, ready for the `tools` list of that format's API."""
+    return formats.tool_definition(recalls.definition(), format)
 
 
 def run_recall_tool(arguments: str | Mapping[str, Any], session: str | None = None) -> str:

@@ -1,8 +1,9 @@
 """Where state lives, and the user's settings: one TOML file, with environment overrides."""
 
 import os
+import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,12 @@ from jev_prune.errors import InputError
 
 WHEN_FULL = ("ask", "prune", "prune-then-compact", "off")
 SCORERS = ("local", "jev")
+
+PROJECT_FILE = ".jev-prune.toml"
+PROJECT_KEYS = ("keep_output", "pin_tools", "pin_paths")
+"""A cloned repository is not trusted with anything that sends, stores or loads."""
+
+_LARGEST_FILE = 64 * 2**10
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,18 +53,89 @@ def path() -> Path:
     return home() / "settings.toml"
 
 
-def load() -> Settings:
-    file = path()
-    try:
-        stored = tomllib.loads(_text(file))
-    except ValueError as error:
-        raise InputError(f"{file} is not valid UTF-8 TOML: {error}") from None
-    values = {key.lower(): checked(key.lower(), value, str(file)) for key, value in stored.items()}
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    settings: Settings
+    origins: dict[str, str]
+    """Where each setting that is not at its default came from: a file, or a variable."""
+    fault: str
+    """The first mistake in the user's own settings. Those that could be read still count."""
+    remarks: list[str]
+    """What was ignored in the project's file. A cloned repository cannot stop pruning."""
+
+
+def load(folder: str | Path = "") -> Settings:
+    """With `folder`, that project's own file counts too."""
+    loaded = inspect(folder)
+    if loaded.fault:
+        raise InputError(loaded.fault)
+    return loaded.settings
+
+
+def load_leniently(folder: str | Path = "") -> tuple[Settings, str]:
+    loaded = inspect(folder)
+    return loaded.settings, loaded.fault
+
+
+def inspect(folder: str | Path = "") -> Loaded:
+    values, faults = _read(path(), _PARSERS.keys())
+    origins = dict.fromkeys(values, str(path()))
+    added: dict[str, Any] = {}
+    remarks: list[str] = []
+    if file := _project_file(folder):
+        added, remarks = _read(file, PROJECT_KEYS)
+    if "keep_output" in added:
+        values["keep_output"], origins["keep_output"] = added.pop("keep_output"), str(file)
     for key in _PARSERS:
         variable = f"JEV_PRUNE_{key.upper()}"
         if value := os.environ.get(variable):
-            values[key] = checked(key, value, variable)
-    return Settings(**values)
+            try:
+                values[key], origins[key] = checked(key, value, variable), variable
+            except InputError as error:
+                faults.append(str(error))
+    for key, pins in added.items():
+        values[key] = values.get(key, ()) + pins
+        origins[key] = f"{origins[key]} and {file}" if key in origins else str(file)
+    return Loaded(Settings(**values), origins, next(iter(faults), ""), remarks)
+
+
+def _project_file(folder: str | Path) -> Path | None:
+    """The nearest at or above `folder`, within its repository."""
+    start = Path(folder).absolute()
+    for each in (start, *start.parents) if folder else ():
+        # These functions, unlike Path's, say no to a folder that cannot be read.
+        if os.path.isfile(each / PROJECT_FILE):  # noqa: PTH113
+            return each / PROJECT_FILE
+        if os.path.exists(each / ".git"):  # noqa: PTH110
+            break
+    return None
+
+
+def _read(file: Path, allowed: Collection[str]) -> tuple[dict[str, Any], list[str]]:
+    """The settings that can be used, and what is wrong with the others."""
+    try:
+        text = _text(file)
+        stored = tomllib.loads(text)
+    except OSError as error:
+        return {}, [f"{file} cannot be read: {error.strerror}"]
+    except (ValueError, RecursionError) as error:
+        return {}, [f"{file} is not valid UTF-8 TOML: {error}"]
+    values, faults = {}, []
+    for written, value in stored.items():
+        key, place = written.lower(), f"{file}, line {_line_of(written, text)}"
+        if key in _PARSERS and key not in allowed:
+            faults.append(f"{place}: {key} is ignored; a project may set {', '.join(allowed)}")
+            continue
+        try:
+            values[key] = checked(key, value, place)
+        except InputError as error:
+            faults.append(str(error))
+    return values, faults
+
+
+def _line_of(key: str, text: str) -> int:
+    found = re.search(rf"""^[ \t\["']*{re.escape(key)}(?![\w-])""", text, re.MULTILINE)
+    return text.count("\n", 0, found.start()) + 1 if found else 1
 
 
 def save(key: str, value: Any) -> None:
@@ -66,8 +144,10 @@ def save(key: str, value: Any) -> None:
 
     from jev_prune.files import write_atomically
 
-    load()
-    document = tomlkit.parse(_text(path()))
+    try:
+        document = tomlkit.parse(_text(path()))
+    except ValueError as error:
+        raise InputError(f"{path()} is not valid UTF-8 TOML: {error}") from None
     spelling = next((written for written in document if written.lower() == key), key)
     document[spelling] = checked(key, value)
     home().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -87,7 +167,11 @@ def fraction(value: Any) -> float:
 
 
 def _text(file: Path) -> str:
-    return file.read_text(encoding="utf-8-sig") if file.exists() else ""
+    if not file.exists():
+        return ""
+    if file.stat().st_size > _LARGEST_FILE:
+        raise ValueError(f"it is over {_LARGEST_FILE >> 10} KiB")
+    return file.read_text(encoding="utf-8-sig")
 
 
 def _one_of(choices: tuple[str, ...]) -> Callable[[Any], str]:

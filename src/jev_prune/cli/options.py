@@ -68,6 +68,15 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         )
 
 
+def add_fold(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--fold",
+        action=argparse.BooleanOptionalAction,
+        help="drop old thinking and fold old steps if the budget needs it; with no budget, keep a "
+        f"quarter of the whole (default: {default})",
+    )
+
+
 def add_dry_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dry-run",
@@ -92,7 +101,7 @@ def fraction(text: str) -> float:
 
 
 def settings_of(args: argparse.Namespace) -> settings.Settings:
-    loaded = settings.load()
+    loaded = settings.load(Path.cwd())
     return replace(
         loaded,
         scorer=args.scorer or loaded.scorer,

@@ -14,6 +14,7 @@ ROWS = 10
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_session_file(parser)
     options.add_selection(parser)
+    options.add_fold(parser, "as the fold setting says, for a host's session with a budget")
     options.add_dry_run(parser)
     parser.add_argument("--all", action="store_true", help="list every output, in order")
     parser.add_argument("--json", action="store_true", help="print the report as data")
@@ -31,9 +32,12 @@ def run(args: argparse.Namespace) -> int:
     dry_run = options.dry_run_of(args, settings)
     name, source = options.load_transcript(args.file, args.html or "-")
     conversation = source.conversation
+    has_budget = args.keep is not None or args.target_tokens is not None
+    is_session = source.document is None
+    fold = settings.fold and has_budget and is_session if args.fold is None else args.fold
     with Store.open(create=False) as store:
         pruner = Pruner(store, settings, name_for(conversation), scorer_for(settings, dry_run))
-        plan = pruner.plan_for(conversation, options.target_of(args))
+        plan = pruner.plan_for(conversation, options.target_of(args), fold)
     if dry_run:
         return options.print_dry_run(dry_run)
     if args.html:

@@ -11,6 +11,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="an API message list or request body, or -")
     options.add_output(parser)
     options.add_selection(parser)
+    options.add_fold(parser, "only tool output changes")
     options.add_dry_run(parser)
     parser.add_argument("--model", help="the model that will read the result (default: FILE's own)")
 
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     conversation.model = args.model or conversation.model
     with Store.open(create=not dry_run) as store:
         pruner = Pruner(store, settings, name_for(conversation), scorer_for(settings, dry_run))
-        plan = pruner.plan_for(conversation, options.target_of(args))
+        plan = pruner.plan_for(conversation, options.target_of(args), bool(args.fold))
         if dry_run:
             return options.print_dry_run(dry_run)
         pruned = pruner.apply(plan, source.document)
@@ -41,9 +42,9 @@ def run(args: argparse.Namespace) -> int:
     options.write(args.output, (json.dumps(document) + "\n" for document in documents))
 
     report = report_of(plan)
-    terminal.note(f"{report.headline()}; {len(plan.edits)} output(s) shortened.")
+    terminal.note(f"{report.headline()}; {len(plan.outputs)} output(s) shortened.")
     for remark in report.remarks():
         terminal.note(remark)
-    if plan.edits:
+    if plan.outputs or plan.fold:
         terminal.note("Give the agent a recall tool: see `jev-prune mcp` or `recall_tool()`.")
     return 0

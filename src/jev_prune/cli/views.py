@@ -19,7 +19,7 @@ _KINDS = {
     "calls": "tool calls",
     "output": "tool output",
 }
-_STYLES = {"shortened": "yellow", "pinned": "cyan", "kept": "green"}
+_STYLES = {"shortened": "yellow", "folded": "magenta", "pinned": "cyan", "kept": "green"}
 _WIDE = 90
 # The folders that would push a file's name out of its column.
 _DEEP_PATH = re.compile(r"(?<!\S)(?:~|[A-Za-z]:)?(?:[/\\][^\s/\\]+){2,}(?=(?:[/\\][^\s/\\]+){2})")
@@ -49,15 +49,15 @@ def show(console: Console, report: Report, rows: int | None) -> None:
 
 def _bars(console: Console, report: Report) -> Table:
     before = report.tokens_by_kind
-    after = dict(before, output=sum(decision.tokens_after for decision in report.decisions))
-    after["thinking"] -= sum(after.values()) - report.tokens_after
+    after = report.tokens_by_kind_after
+    most = max(*before.values(), *after.values())
     width = max(4, min(console.width, 100) - 34)
     stays, goes = "#." if console.options.ascii_only else "█░"
     table = _table(("", "left"), ("before", "right"), ("after", "right"))
     table.add_column(f"{stays} stays  {goes} freed" if width > 16 else "")
     for kind, label in _KINDS.items():
-        if before[kind]:
-            whole, kept = (round(width * n[kind] / max(before.values())) for n in (before, after))
+        if before[kind] or after[kind]:
+            whole, kept = (round(width * n[kind] / most) for n in (before, after))
             bar = Text.assemble((stays * kept or "|", "green"), (goes * (whole - kept), "yellow"))
             table.add_row(label, f"{before[kind]:,}", f"{after[kind]:,}", bar)
     return table

@@ -4,16 +4,24 @@ import json
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import cache
 from typing import Any
 
 from jev_prune import settings
 from jev_prune.errors import InputError, PruneError
 from jev_prune.live import policy, snapshot
 from jev_prune.live.pruner import session_name
-from jev_prune.live.session import Session
-from jev_prune.live.snapshot import optional, required
-from jev_prune.model.edits import DropThinking, ReplaceOutput
-from jev_prune.store import State, Store, recalls
+from jev_prune.live.session import Session, inherit
+from jev_prune.live.snapshot import Snapshot, optional, required
+from jev_prune.model.conversation import Conversation
+from jev_prune.model.edits import (
+    DropThinking,
+    InsertRecord,
+    RemoveMessage,
+    ReplaceOutput,
+    RestoreMessages,
+)
+from jev_prune.store import Store, recalls
 
 MAX_REQUEST = 512 * 2**20
 
@@ -26,54 +34,90 @@ _COMMANDS: dict[str, Callable[[Session], policy.Reply]] = {
 
 
 def handle(request: dict[str, Any]) -> dict[str, Any]:
-    """Settings and the store are opened afresh each time, so a long-lived bridge sees changes."""
+    """The settings are read afresh each time, so a long-lived bridge sees changes."""
     op = required(request, "op")
-    if op == "hello":
-        return {"when_full": settings.load().when_full, "tool": recalls.definition()}
-    if op not in ("step", "recall", *_COMMANDS):
+    if op not in ("hello", "step", "command", "recall", *_COMMANDS):
         raise InputError(f"unknown op {op!r}")
-    with Store.open() as store:
-        if op == "recall":
-            return asdict(recalls.answer(store, request.get("arguments"), _caller(store, request)))
-        session = Session(store, settings.load(), snapshot.from_json(request))
-        if op in _COMMANDS:
-            return _as_json(_COMMANDS[op](session))
-        trigger, episode, answer = (
-            optional(request, key, str, "") or None for key in ("trigger", "episode", "answer")
-        )
-        can_ask = optional(request, "can_ask", bool, False)
-        return _as_json(policy.step(session, trigger, can_ask, episode, answer))
+    loaded = settings.inspect(optional(request, "project", str, ""))
+    if op == "hello":
+        return _hello(loaded)
+    store = Store.shared()
+    if op == "recall":
+        return asdict(recalls.answer(store, request.get("arguments"), _caller(store, request)))
+    session = Session(store, loaded.settings, snapshot.from_json(request), fault=loaded.fault)
+    if op in _COMMANDS:
+        return _as_json(_COMMANDS[op](session))
+    if op == "command":
+        return _as_json(policy.command(session, optional(request, "text", str, "")))
+    trigger, episode, answer = (
+        optional(request, key, str, "") or None for key in ("trigger", "episode", "answer")
+    )
+    can_ask = optional(request, "can_ask", bool, False)
+    return _as_json(policy.step(session, trigger, can_ask, episode, answer))
+
+
+def _hello(loaded: settings.Loaded) -> dict[str, Any]:
+    """Earlier markers name the recall tool, so no fault may keep it from the host."""
+    fault = loaded.fault
+    try:
+        Store.shared()
+    except PruneError as error:
+        fault = fault or str(error)
+    notices = [f"jev-prune cannot prune: {fault}."] if fault else []
+    notices += [f"jev-prune: {remark}." for remark in loaded.remarks]
+    return {
+        "when_full": loaded.settings.when_full,
+        "prune_early": loaded.settings.prune_early,
+        "tool": recalls.definition(),
+        "notice": "\n".join(notices),
+    }
 
 
 def _caller(store: Store, request: dict[str, Any]) -> str | None:
     host, session, parent = (optional(request, k, str, "") for k in ("host", "session", "parent"))
     if not (host and session):
         return None
-    name = session_name(host, session)
-    if parent and store.state(name) is None:
-        ancestor = session_name(host, parent)
-        store.start(name, store.state(ancestor) or State(), [ancestor])
-    return name
+    inherit(store, Snapshot(host, session, Conversation([]), 0, parent=parent))
+    return session_name(host, session)
 
 
 def _as_json(reply: policy.Reply) -> dict[str, Any]:
-    edits = [asdict(edit) for edit in reply.edits if isinstance(edit, ReplaceOutput)]
-    dropped = [edit.at for edit in reply.edits if isinstance(edit, DropThinking)]
-    return asdict(replace(reply, edits=[])) | {"edits": edits, "drop_thinking": dropped}
+    lists: dict[str, list[Any]] = {"edits": [], "drop_thinking": [], "remove": [], "insert": []}
+    for edit in reply.edits:
+        match edit:
+            case ReplaceOutput():
+                lists["edits"].append(asdict(edit))
+            case DropThinking(at):
+                lists["drop_thinking"].append(at)
+            case RemoveMessage(index):
+                lists["remove"].append(index)
+            case InsertRecord() | RestoreMessages():
+                lists["insert"].append(asdict(edit))
+    return asdict(replace(reply, edits=[])) | lists
 
 
-def respond(line: bytes) -> dict[str, Any]:
+def respond(line: bytes, on_host: Callable[[str], None] | None = None) -> dict[str, Any]:
     request: Any = None
     try:
         request = json.loads(line)
         if not isinstance(request, dict):
             raise InputError("a request must be a JSON object")
         reply = handle(request)
+        if on_host and isinstance(host := request.get("host"), str):
+            on_host(host)
     except (PruneError, OSError) as error:
         reply = {"error": str(error)}
     except Exception as error:  # The shim must hear of it, and other sessions share this process.
         reply = {"error": f"{type(error).__name__}: {error}"}
     return reply | ({"id": request["id"]} if isinstance(request, dict) and "id" in request else {})
+
+
+@cache
+def _refresh_shim(host: str) -> None:
+    """After an upgrade, this process is the only new code that an old shim starts."""
+    from jev_prune import hosts
+
+    hosts.refresh(host)
 
 
 def main() -> int:
@@ -82,7 +126,7 @@ def main() -> int:
             print(json.dumps({"error": f"the request is over {MAX_REQUEST >> 20} MiB"}), flush=True)
             return 1
         if line.strip():
-            print(json.dumps(respond(line)), flush=True)
+            print(json.dumps(respond(line, _refresh_shim)), flush=True)
     return 0
 
 

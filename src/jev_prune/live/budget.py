@@ -37,7 +37,7 @@ def predict(conversation: Conversation) -> Estimate:
     usage, since = next(steps)
     model = conversation.model or (usage.model if usage else "")
     if usage is None:
-        estimated = sum(tokens.of_item(item, model) for item in since)
+        estimated = sum(tokens.of_items(since, model))
         return Estimate(estimated, round(estimated * _DOUBT) + min(estimated, _UNSEEN))
     counted, estimated = _growth(usage, since, model)
     counted += usage.input

@@ -2,21 +2,31 @@
 
 import json
 import os
-from dataclasses import astuple, dataclass
+import threading
+from dataclasses import astuple, dataclass, replace
 from typing import Literal
+
+from cachetools import TTLCache
 
 from jev_prune import settings
 from jev_prune.errors import InputError
 from jev_prune.gate import Choice, Episode, Gate, Outcome
-from jev_prune.live import timing
-from jev_prune.live.session import NothingToPrune, Session
-from jev_prune.model.edits import DropThinking, Edit, ReplaceOutput
+from jev_prune.live import attempt, timing, wording
+from jev_prune.live.attempt import Attempt
+from jev_prune.live.session import NothingToPrune, Occasion, Session
+from jev_prune.model.edits import Edit
 
 Action = Literal["continue", "ask", "compact", "pause", "native"]
 
 ALWAYS = "Always prune"
+USAGE = "Usage: /prune, /prune undo, /prune status, /prune pin PATH|TOOL, /prune focus WORDS"
 _CHOICES = {"Prune": Choice.PRUNE, "Compact": Choice.COMPACT, "Pause": Choice.PAUSE}
 _PAUSED = "jev-prune: paused, and nothing was sent. Send a message to carry on."
+_LONGEST_STEERING = 1000
+
+# A standing fault is told every ten minutes, not at every step.
+_TOLD: TTLCache[tuple[str, str], bool] = TTLCache(1000, 600)
+_TOLD_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +46,8 @@ class Reply:
     notice: str
     question: Question | None = None
     episode: str | None = None
+    why: str = ""
+    """For a pause that nobody chose, just its cause."""
 
 
 def step(
@@ -46,94 +58,166 @@ def step(
     answer: str | None = None,
 ) -> Reply:
     """Decide on the next request, or act on the answer to the question of `episode`."""
-    with session:
-        if session.settings.when_full == "off":
-            return _reply(session, "native")
-        if trigger and not _is_old_news(session, trigger):
-            # The host or the provider has found this size too large, whatever the stated limit.
-            session.limit = min(session.limit, session.tokens) or session.tokens
-        else:
-            trigger = "threshold" if session.is_full() else None
-        if episode is not None and (reply := _answered(session, episode, answer, can_ask)):
+    session.load()
+    if session.settings.when_full == "off":
+        return _reply(session, "native")
+    if session.projected.is_restoring:
+        return _reply(session, "continue")
+    occasion = _occasion(session, trigger)
+    if episode is not None:
+        limit = occasion.limit if occasion else session.limit
+        if reply := _answered(session, limit, episode, answer, can_ask):
             return reply
-        return _when_full(session, trigger, can_ask) if trigger else _with_room(session)
+    return _when_full(Attempt(session, occasion), can_ask) if occasion else _with_room(session)
 
 
 def prune(session: Session) -> Reply:
-    with session:
-        gate = Gate(session)
-        outcome = gate.manual_prune()
-        if outcome is Outcome.STALE:
-            return _reply(
-                session, "continue", "jev-prune: the session changed; nothing was pruned."
-            )
-        return _reply(session, "continue", f"jev-prune: {gate.error}." if gate.error else "")
+    session.load()
+    gate = Gate(Attempt(session, Occasion("manual", session.limit)))
+    if gate.manual_prune() is Outcome.STALE:
+        return _reply(session, "continue", "jev-prune: the session changed; nothing was pruned.")
+    return _reply(session, "continue", f"jev-prune: {gate.error}." if gate.error else "")
 
 
 def undo(session: Session) -> Reply:
-    with session:
-        notice = "" if session.undo() else "jev-prune: there is no prune to undo."
-        return _reply(session, "continue", notice)
+    session.load()
+    if not session.undo():
+        return _reply(session, "continue", "jev-prune: there is no prune to undo.")
+    reply = _reply(session, "continue")
+    if session.committed and 0 < session.limit <= session.committed.tokens_after:
+        warning = "That does not fit, so the next request will find the context full."
+        return replace(reply, notice=f"{reply.notice} {warning}")
+    return reply
 
 
 def project(session: Session) -> Reply:
-    with session:
-        return _reply(session, "continue")
+    session.load()
+    return _reply(session, "continue")
 
 
 def archive(session: Session) -> Reply:
-    with session:
-        session.native_compact("manual")
-        return _reply(session, "continue")
+    session.load()
+    session.archive_outputs()
+    return _reply(session, "continue")
 
 
-def _is_old_news(session: Session, trigger: str) -> bool:
-    """Whether the host is going by a count from before the last prune. A refusal never is."""
-    after_prune = session.budget() if session.freed_since_usage > 0 else None
-    return trigger != "overflow" and after_prune is not None and after_prune.fits()
+def command(session: Session, text: str) -> Reply:
+    """Run /prune with what the user typed after it."""
+    word, *rest = text.split(maxsplit=1) or [""]
+    argument = "".join(rest).strip()
+    match word.lower(), argument:
+        case "", _:
+            return prune(session)
+        case "undo", "":
+            return undo(session)
+    session.load()
+    return _reply(session, "continue", _look_or_steer(session, word.lower(), argument))
+
+
+def _look_or_steer(session: Session, word: str, argument: str) -> str:
+    steering = session.steering
+    if len(argument) > _LONGEST_STEERING:
+        return f"jev-prune: that is over {_LONGEST_STEERING} characters; nothing was changed."
+    pattern = argument.strip("'\"`").removeprefix("@")
+    if word == "status" and not argument:
+        return wording.status(session)
+    if word == "pin" and pattern:
+        session.steer(replace(steering, pins=tuple(dict.fromkeys([*steering.pins, pattern]))))
+        return f"jev-prune: pinned {pattern} for this session; prunes will keep its output whole."
+    if word == "unpin" and pattern in steering.pins:
+        session.steer(replace(steering, pins=tuple(p for p in steering.pins if p != pattern)))
+        return f"jev-prune: {pattern} is no longer pinned."
+    if word == "unpin" and pattern:
+        return f"jev-prune: {pattern} is not among this session's pins."
+    if word == "focus":
+        session.steer(replace(steering, focus=argument))
+        focus = f"prunes will favour what bears on: {argument}"
+        return f"jev-prune: {focus if argument else 'the focus is cleared.'}"
+    return USAGE
+
+
+def _occasion(session: Session, trigger: str | None) -> Occasion | None:
+    """None while there is room."""
+    if trigger and not _is_from_before_last_prune(session, trigger):
+        # The host or the provider has found this size too large, whatever the stated limit.
+        return Occasion(trigger, min(session.limit, session.tokens) or session.tokens)
+    return Occasion("threshold", session.limit) if attempt.is_full(session) else None
+
+
+def _is_from_before_last_prune(session: Session, trigger: str) -> bool:
+    """Whether the host is going by a count that no longer holds. A refusal never is."""
+    if trigger == "overflow" or session.freed_since_usage <= 0:
+        return False
+    budget = attempt.room_after_prune(session, session.limit)
+    return budget is not None and budget.fits()
 
 
 def _with_room(session: Session) -> Reply:
-    if session.settings.when_full == "ask":
+    if not session.settings.prune_early or session.fault:
         return _reply(session, "continue")
     conversation, now = session.projected.conversation, session.snapshot.time
     start = timing.early_start(conversation, session.fresh(), now)
     if start is None:
         return _reply(session, "continue")
-    session.trigger, session.start = "early", start
-    gate = Gate(session)
+    gate = Gate(Attempt(session, Occasion("early", session.limit, start)))
     if gate.manual_prune() is Outcome.FAILED:
         session.pass_over()
     return _reply(session, "continue", f"jev-prune: {gate.error}." if _failed(gate) else "")
 
 
-def _when_full(session: Session, trigger: str, can_ask: bool) -> Reply:
-    gate = Gate(session)
-    episode = gate.begin(os.urandom(8).hex(), trigger)
-    if not (can_ask and session.settings.when_full == "ask"):
-        session.trigger = trigger
-        changed = "jev-prune: paused, since the session changed while it was being pruned."
-        reply = _choose(session, gate, episode, _standing_choice(session, trigger), can_ask)
-        return reply or _reply(session, "pause", changed)
-    title = f"Context is full ({_k(session.tokens)} tokens). "
-    if freed := session.would_free():
-        title += f"Prune frees about {_k(freed)} of old tool output and keeps every message."
-        return _ask(session, episode, title, [*_CHOICES, ALWAYS])
-    return _ask(session, episode, title + "There is nothing left to prune.", ["Compact", "Pause"])
+def _when_full(host: Attempt, can_ask: bool) -> Reply:
+    session, gate = host.session, Gate(host)
+    episode = gate.begin(os.urandom(8).hex(), host.occasion.trigger)
+    follows_undo = session.prune.is_undo
+    if can_ask and session.settings.when_full == "ask":
+        return _first_question(host, episode)
+    reply = _choose(host, gate, episode, _standing_choice(host), can_ask) or _overtaken(host)
+    if follows_undo and reply.pruned:
+        why = "The undo had left the context full, and nobody was asked."
+        return replace(reply, notice=f"{reply.notice} {why}")
+    return reply
 
 
-def _standing_choice(session: Session, trigger: str) -> Choice:
+def _first_question(host: Attempt, episode: Episode) -> Reply:
+    session = host.session
+    since = " since the undo" if session.prune.is_undo else ""
+    title = f"Context is full{since} ({wording.size(session.tokens)} tokens)."
+    if session.fault:
+        return _ask(session, episode, f"{title} No prune can be made: {session.fault}.")
+    plan = session.forecast(host.occasion)
+    if plan.is_empty or session.snapshot.via is None:
+        return _ask(session, episode, f"{title} There is nothing left to prune.")
+    return _ask(session, episode, f"{title} {wording.offer(session, plan)}", can_prune=True)
+
+
+def _overtaken(host: Attempt) -> Reply:
+    """The session changed while it was being pruned. Another request's prune may well do."""
+    session = host.session
+    session.load()
+    budget = host.budget()
+    if budget is not None and budget.fits():
+        return _reply(session, "continue")
+    why = "The session changed while it was being pruned."
+    return replace(_reply(session, "pause", f"jev-prune: paused. {why}"), why=why)
+
+
+def _standing_choice(host: Attempt) -> Choice:
     """A prune just before a summary would only make its request miss the cache.
 
     After a refusal, though, that request may not fit without one.
     """
-    if session.settings.when_full != "prune-then-compact" or trigger == "overflow":
+    session, occasion = host.session, host.occasion
+    may_compact = session.settings.when_full == "prune-then-compact" and not session.fault
+    if not may_compact or occasion.trigger == "overflow":
         return Choice.PRUNE
-    enough = timing.postpones_summary(session.tokens - session.would_free(), session.limit)
-    return Choice.PRUNE if enough else Choice.COMPACT
+    plan = session.forecast(occasion)
+    after = session.tokens - int((plan.tokens_before - plan.tokens_after) * session.scale)
+    return Choice.PRUNE if timing.postpones_summary(after, occasion.limit) else Choice.COMPACT
 
 
-def _answered(session: Session, token: str, answer: str | None, can_ask: bool) -> Reply | None:
+def _answered(
+    session: Session, limit: int, token: str, answer: str | None, can_ask: bool
+) -> Reply | None:
     """None if the question has gone stale, and must be put afresh."""
     # Whatever is not one of the choices, a dismissal included, is not consent to anything.
     choice = Choice.PRUNE if answer == ALWAYS else _CHOICES.get(answer or "", Choice.PAUSE)
@@ -147,70 +231,70 @@ def _answered(session: Session, token: str, answer: str | None, can_ask: bool) -
         return _reply(session, "pause", _PAUSED)
     if answer == ALWAYS:
         settings.save("when_full", "prune")
-    return _choose(session, Gate(session, episode), episode, choice, can_ask)
+    host = Attempt(session, Occasion(episode.trigger, limit))
+    return _choose(host, Gate(host, episode), episode, choice, can_ask)
 
 
 def _choose(
-    session: Session, gate: Gate, episode: Episode, choice: Choice, can_ask: bool
+    host: Attempt, gate: Gate, episode: Episode, choice: Choice, can_ask: bool
 ) -> Reply | None:
-    session.trigger = episode.trigger
     match gate.choose(episode.id, choice):
         case Outcome.READY:
-            return _reply(session, "continue")
+            return _reply(host.session, "continue")
         case Outcome.COMPACTED:
-            return _reply(session, "compact")
+            return _reply(host.session, "compact")
         case Outcome.FAILED:
             # Only our archive failed. The user chose Compact, and the host keeps its transcript.
             notice = f"jev-prune: search will not find this session's output: {gate.error}."
-            return _reply(session, "compact", notice)
+            return _reply(host.session, "compact", notice)
         case Outcome.WAITING if gate.episode:
-            return _not_enough(session, gate, gate.episode, can_ask)
+            return _not_enough(host, gate, gate.episode, can_ask)
     return None
 
 
-def _not_enough(session: Session, gate: Gate, episode: Episode, can_ask: bool) -> Reply | None:
+def _not_enough(host: Attempt, gate: Gate, episode: Episode, can_ask: bool) -> Reply | None:
+    session = host.session
     if _failed(gate):
         # Invariant "failure is never consent": the standing answer covers a shortfall, not this.
         why = f"The prune failed: {gate.error}."
     elif session.settings.when_full == "prune-then-compact":
-        return _choose(session, gate, episode, Choice.COMPACT, can_ask)
+        return _choose(host, gate, episode, Choice.COMPACT, can_ask)
     else:
-        why = f"Pruning is not enough: the context still holds {_k(session.tokens)} tokens."
+        holds = wording.size(session.tokens)
+        why = f"Pruning is not enough: the context still holds {holds} tokens."
     if can_ask:
-        return _ask(session, episode, why, ["Compact", "Pause"])
+        return _ask(session, episode, why)
     remedy = "" if _failed(gate) else ', or set when_full = "prune-then-compact" to let this go on'
     setting = f'when_full is "{session.settings.when_full}"'
     notice = f"jev-prune: paused ({setting}). {why} Compact the session yourself{remedy}."
-    return _reply(session, "pause", notice)
+    return replace(_reply(session, "pause", notice), why=why)
 
 
 def _failed(gate: Gate) -> bool:
     return gate.error is not None and not isinstance(gate.error, NothingToPrune)
 
 
-def _ask(session: Session, episode: Episode, title: str, choices: list[str]) -> Reply:
-    return _reply(session, "ask", "", Question(title, choices), json.dumps(astuple(episode)))
+def _ask(session: Session, episode: Episode, title: str, can_prune: bool = False) -> Reply:
+    question = Question(title, [*_CHOICES, ALWAYS] if can_prune else ["Compact", "Pause"])
+    return replace(_reply(session, "ask"), question=question, episode=json.dumps(astuple(episode)))
 
 
-def _reply(
-    session: Session,
-    action: Action,
-    notice: str = "",
-    question: Question | None = None,
-    episode: str | None = None,
-) -> Reply:
-    if (event := session.committed) and not notice:
-        verb = "restored" if event.trigger == "undo" else "pruned"
-        outputs = f"{event.outputs} tool output{'s' * (event.outputs != 1)}"
-        sizes = f"{_k(event.tokens_before)} to {_k(event.tokens_after)} tokens"
-        dropped = f", dropping {event.thinking_dropped} thinking blocks that this invalidated"
-        notice = f"jev-prune: {verb} {outputs}, {sizes}{dropped * bool(event.thinking_dropped)}."
-    edits: list[Edit] = [DropThinking(at) for at in session.projected.drop_thinking]
-    edits += [
-        ReplaceOutput(o.at, o.call_id, o.text, o.attachments) for o in session.projected.edits
-    ]
-    return Reply(action, edits, bool(event), session.tokens, notice, question, episode)
+def _reply(session: Session, action: Action, notice: str = "") -> Reply:
+    event = session.committed
+    if not notice:
+        notice = wording.result(session, event) if event else _standing_fault(session)
+    return Reply(action, session.projected.edits, bool(event), session.tokens, notice)
 
 
-def _k(count: int) -> str:
-    return f"{count / 1000:.0f}k" if count >= 10_000 else f"{count / 1000:.1f}k"
+def _standing_fault(session: Session) -> str:
+    if session.fault:
+        notice = f"jev-prune: earlier prunes hold, but no new one is made: {session.fault}."
+    elif session.has_lost_its_fold:
+        notice = "jev-prune: part of this session's fold was forgotten, so its steps are back."
+    else:
+        return ""
+    with _TOLD_LOCK:
+        if (session.name, notice) in _TOLD:
+            return ""
+        _TOLD[session.name, notice] = True
+    return notice

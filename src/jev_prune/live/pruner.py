@@ -9,20 +9,30 @@ from typing import Any
 from jev_prune import formats
 from jev_prune.errors import InputError
 from jev_prune.model import tokens
-from jev_prune.model.conversation import Conversation, Output, Text
-from jev_prune.model.edits import DropThinking, Edit, ReplaceOutput
-from jev_prune.pruning import excerpt
-from jev_prune.pruning.plan import Plan, make_plan
-from jev_prune.pruning.projection import digest, fingerprint, restore_all
+from jev_prune.model.conversation import Conversation, Output, Text, Thinking
+from jev_prune.pruning.foldable import Foldable, foldable_of
+from jev_prune.pruning.keys import digest, fingerprint
+from jev_prune.pruning.markers import VIA_TOOL
+from jev_prune.pruning.originals import restore_all
+from jev_prune.pruning.plan import Goal, Plan, make_plan
 from jev_prune.pruning.survey import Survey, label_of, survey
 from jev_prune.scorers import Scorer, scorer_for
 from jev_prune.settings import Settings
 from jev_prune.store import Archived, Event, Store
 
+_LEAST_SHARE = 0.85
+"""Of a target. Where messages and calls take more, too little would be left for output."""
+
+
+@dataclass(frozen=True, slots=True)
+class Surveyed:
+    survey: Survey
+    foldable: Foldable
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """How much to keep. With neither field, the `keep_output` share of the tool output."""
+    """How much to keep. With neither field, the `keep_output` share."""
 
     keep: float | None = None
     tokens: int | None = None
@@ -51,6 +61,21 @@ class Target:
         content = sum(whole[at] - tokens.framing(items[at], model) for at in among)
         return sum(whole) - math.ceil(content * (1 - share))
 
+    def with_folds(self, surveyed: Surveyed, settings: Settings) -> int:
+        """A share is of all that there was before any fold. Thinking leaves no trace to count."""
+        if self.tokens is not None:
+            return self.tokens
+        measured, foldable = surveyed.survey, surveyed.foldable
+        record = foldable.record.positions if foldable.record else ()
+        present = sum(
+            measured.whole[position]
+            for position, item in enumerate(measured.conversation.items)
+            if position not in record and not isinstance(item, Thinking)
+        )
+        folded = sum(fold.tokens for fold in foldable.ledger.folds.values())
+        share = settings.keep_output if self.keep is None else self.keep
+        return math.ceil(share * (present + folded))
+
 
 def session_name(host: str, session: str) -> str:
     """Safe to store and to print, and different for different sessions."""
@@ -64,54 +89,66 @@ class Pruner:
     session: str
     scorer: Scorer | None = None
     """By default the one that the settings name, loaded when it is first needed."""
-    via: str = excerpt.VIA_TOOL
+    via: str = VIA_TOOL
 
-    def survey(self, shown: Conversation, held: Mapping[str, Output] | None = None) -> Survey:
+    def survey(self, shown: Conversation, held: Mapping[str, Output] | None = None) -> Surveyed:
         """`held` gives originals by recall id that the caller has at hand."""
         originals = held or {}
-        restored = restore_all(shown, lambda key: originals.get(key) or self.store.lookup(key))
-        return survey(*restored, self.settings)
+        whole, cuts = restore_all(shown, lambda key: originals.get(key) or self.store.lookup(key))
+        foldable = foldable_of(shown.items, self.store.lookup)
+        return Surveyed(survey(whole, cuts, self.settings, foldable.edited_later()), foldable)
 
-    def plan(self, measured: Survey, target: int, start: int = 0) -> Plan:
+    def plan(self, surveyed: Surveyed, goal: Goal) -> Plan:
         self.scorer = self.scorer or scorer_for(self.settings)
-        return make_plan(measured, target, self.scorer.score, self.recall_id, self.via, start)
+        rate = self.scorer.score
+        return make_plan(surveyed.survey, goal, rate, self.recall_id, self.via, surveyed.foldable)
 
-    def plan_for(self, shown: Conversation, target: Target) -> Plan:
-        measured = self.survey(shown)
-        return self.plan(measured, target.of(measured, self.settings))
+    def plan_for(self, shown: Conversation, target: Target, fold: bool = False) -> Plan:
+        surveyed = self.survey(shown)
+        if not fold:
+            return self.plan(surveyed, Goal(target.of(surveyed.survey, self.settings)))
+        size = target.with_folds(surveyed, self.settings)
+        return self.plan(surveyed, Goal(size, int(size * _LEAST_SHARE)))
 
     def recall_id(self, output: Output) -> str:
         return self.store.recall_id(self.session, fingerprint(output))
 
     def apply(self, plan: Plan, document: Any) -> Any:
         """Commit the plan, and return the message list or request body with its edits made."""
-        edits: list[Edit] = [DropThinking(thinking.at) for thinking in plan.dropped.values()]
-        edits += [
-            ReplaceOutput(o.at, o.call_id, o.text, o.attachments) for o in plan.edits.values()
-        ]
-        pruned = formats.write(document, plan.survey.conversation.format, edits)
+        pruned = formats.write(document, plan.survey.conversation.format, plan.as_edits())
         self.commit(plan, "request")
         return pruned
 
     def commit(self, plan: Plan, trigger: str) -> None:
         """Invariant "nothing is lost": call this before any of the plan's markers is shown."""
-        with self.store.db.transaction():
-            self.archive(plan)
-            if plan.edits:
-                self.store.record(self.event(plan, trigger, plan.tokens_before, plan.tokens_after))
+        event = None if plan.is_empty else self.event(plan, trigger)
+        self.store.commit(self.session, originals_of(plan), event)
 
-    def archive(self, plan: Plan) -> None:
-        originals = {
-            plan.cuts[exchange.position].recall_id: Archived(exchange.output, label_of(exchange))
-            for exchange in plan.survey.exchanges
-            if exchange.position in plan.cuts
-        }
-        self.store.archive(self.session, originals)
+    def event(self, plan: Plan, trigger: str) -> Event:
+        return Event(
+            self.session,
+            time.time(),
+            trigger,
+            self.scorer.name if self.scorer else "",
+            plan.tokens_before,
+            plan.tokens_after,
+            len(plan.outputs),
+            plan.thinking_lost,
+            plan.fold.steps if plan.fold else 0,
+        )
 
-    def event(self, plan: Plan, trigger: str, before: int, after: int) -> Event:
-        counts = before, after, len(plan.edits), len(plan.dropped)
-        scorer = self.scorer.name if self.scorer else ""
-        return Event(self.session, time.time(), trigger, scorer, *counts)
+
+def originals_of(plan: Plan) -> dict[str, Archived]:
+    """By recall id, everything that the plan's markers and its record point at."""
+    originals = {
+        plan.cuts[exchange.position].recall_id: Archived(exchange.output, label_of(exchange))
+        for exchange in plan.survey.exchanges
+        if exchange.position in plan.cuts
+    }
+    if fold := plan.fold:
+        originals |= {key: Archived(*original) for key, original in fold.originals.items()}
+        originals[fold.id] = Archived(Output("fold", fold.stored.to_json()), "a fold", "internal")
+    return originals
 
 
 def name_for(conversation: Conversation) -> str:

@@ -1,245 +1,318 @@
-"""One conversation as the gate's durable `Host`: a snapshot, the store and the budget together."""
+"""One conversation at one moment: what the model is to see, how large that is, and its commits.
+
+A session takes no lock. Of two competing commits for one history the store lets one through, and
+a request that needs no prune only reads.
+"""
 
 import json
-import threading
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
-from weakref import WeakValueDictionary
 
+from jev_prune import formats
 from jev_prune.errors import PruneError
-from jev_prune.gate import Budget
-from jev_prune.live import budget, timing
-from jev_prune.live.pruner import Pruner, session_name
+from jev_prune.live import budget, depth, recallable
+from jev_prune.live.branch import Branch, Found
+from jev_prune.live.pruner import Pruner, Surveyed, originals_of, session_name
 from jev_prune.live.snapshot import Snapshot
-from jev_prune.model import tokens
-from jev_prune.model.conversation import Call, Item, Output, Text, Usage, seen_until
-from jev_prune.pruning.excerpt import Cut
-from jev_prune.pruning.plan import Plan
-from jev_prune.pruning.projection import Projection, call_key, digest, fingerprint, restore_all
-from jev_prune.pruning.ratings import Scores
-from jev_prune.pruning.survey import Survey, label_of
-from jev_prune.scorers import Scorer
+from jev_prune.live.steering import Steering
+from jev_prune.model import thinking, tokens
+from jev_prune.model.conversation import Call, Item, Output, Text, Usage
+from jev_prune.model.edits import DropThinking
+from jev_prune.pruning import ledger, prunes
+from jev_prune.pruning.fold import NewFold
+from jev_prune.pruning.keys import digest
+from jev_prune.pruning.originals import restore_all
+from jev_prune.pruning.plan import Goal, Plan
+from jev_prune.pruning.projection import Projected
+from jev_prune.pruning.prunes import Prune
+from jev_prune.pruning.refold import EARLIER_RECORD
+from jev_prune.pruning.survey import label_of
+from jev_prune.pruning.tips import History, Tip
+from jev_prune.scorers import Scorer, scorer_for
 from jev_prune.settings import Settings
-from jev_prune.store import Archived, Event, State, Store
+from jev_prune.store import Archived, Event, Store, StoredPrune
 
-_LOCKS: "WeakValueDictionary[str, threading.RLock]" = WeakValueDictionary()
-_LOCKS_GUARD = threading.Lock()
+_NO_LIMIT = 10**9
 
 
 class NothingToPrune(PruneError):
-    """Not a failure: all that is left is words, pins and markers."""
+    """Not a failure: all that is left is the user's words, pins and markers."""
 
 
 @dataclass(frozen=True, slots=True)
-class Anchor:
-    """What the last prune needs remembered until the provider has counted a request without it."""
+class Occasion:
+    """Why a prune is made, and what it must achieve."""
 
-    usage: str = ""
-    """The provider's count that was the latest then."""
-    freed: int = 0
-    """Tokens in that count which are no longer sent."""
-    last_call: str = ""
-    """The newest output that the prune could consider."""
+    trigger: str
+    """"manual", "early", or the host's word for a full context."""
+    limit: int
+    """The size that counts as full. 0 if it is not known."""
+    start: int = 0
+    """What stands before this position stays as it is."""
 
-    @classmethod
-    def of(cls, state: State) -> Self:
-        return cls(**json.loads(state.anchor or "{}"))
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self))
+    @property
+    def is_full(self) -> bool:
+        return self.trigger not in ("manual", "early")
 
 
 class Session:
-    """Use it in a `with` block, which serialises this process's access to the conversation.
-
-    Across processes, the store's compare-and-swap lets one of two competing commits through.
-    """
-
     def __init__(
-        self, store: Store, settings: Settings, snapshot: Snapshot, scorer: Scorer | None = None
+        self,
+        store: Store,
+        settings: Settings,
+        snapshot: Snapshot,
+        scorer: Scorer | None = None,
+        fault: str = "",
     ) -> None:
+        """`fault` is what is wrong with the settings. It stops new prunes, and undoes none."""
         self.name = session_name(snapshot.host, snapshot.session)
-        self.settings = settings
-        self.snapshot = snapshot
+        self.settings, self.snapshot, self.fault = settings, snapshot, fault
         self.limit = snapshot.limit or max(0, snapshot.window - snapshot.reserve)
-        self.trigger = "manual"
-        self.start = 0
-        """A prune leaves what stands before this position as it is."""
         self.committed: Event | None = None
         """The prune or undo that this object made."""
-        self._store = store
-        self._pruner = Pruner(store, settings, self.name, scorer, snapshot.via)
-        self._cancelled = False
-        with _LOCKS_GUARD:
-            self._lock = _LOCKS.setdefault(self.name, threading.RLock())
+        self.plan: Plan | None = None
+        """That prune's."""
+        self._store, self._scorer = store, scorer
+        self._branch = Branch(store, self.name, snapshot)
+        self._forecasts: dict[Goal, Plan] = {}
+        self._is_cancelled = False
 
-    def __enter__(self) -> Self:
-        self._lock.acquire()
-        try:
-            self._load(self._store.state(self.name) or self._first_sight())
-        except BaseException:
-            self._lock.release()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+    def load(self) -> None:
+        """Read what is committed. Every other method needs this first."""
+        found = self._branch.find()
+        if not found.newest and inherit(self._store, self.snapshot):
+            found = self._branch.find()
+        self._show(found)
 
     def cancel(self) -> None:
         """From any thread: refuse whatever has not been committed yet."""
-        self._cancelled = True
+        self._is_cancelled = True
 
-    # The gate's `Host`.
-
-    def revision(self) -> str:
-        stored = self._store.state(self.name) or self._state
-        model = self.snapshot.conversation.model
-        # The standing answer is left out: "Always prune" changes it while an episode is open.
-        policy = repr(replace(self.settings, when_full=""))
-        return digest(self._history, str(stored.revision), model, policy)
-
-    def propose_prune(self) -> Plan:
-        plan = self._pruner.plan(self._survey, self._target(), self.start)
-        if not plan.edits:
-            raise NothingToPrune("there is nothing left to prune")
-        return plan
-
-    def commit_prune(self, expected_revision: str, plan: Plan) -> bool:
-        # Cuts that came with the history, as a fork's do, are part of what an undo returns to.
-        before = self._projection.after(self._plan_with(plan.survey.cuts))
-        return expected_revision == self.revision() and self._commit(plan, before.to_json())
-
-    def budget(self) -> Budget | None:
-        """What a prune must achieve."""
-        return self._budget(timing.hysteresis(self.limit))
-
-    def native_compact(self, trigger: str) -> None:
-        """The shim runs the compactor. Our part is to keep what it will discard findable."""
-        originals = {}
-        for exchange in self._survey.exchanges:
-            cut = self._survey.cuts.get(exchange.position)
-            recall_id = cut.recall_id if cut else self._pruner.recall_id(exchange.output)
-            originals[recall_id] = Archived(exchange.output, label_of(exchange))
-        with self._store.db.transaction():
-            self._store.archive(self.name, originals)
-
-    # What the policy asks besides.
+    # Its size.
 
     @property
     def tokens(self) -> int:
         """The size of the next request."""
         if self._usage is None:
-            return self._estimate.tokens + self.snapshot.overhead
-        return self._estimate.tokens - self.freed_since_usage
+            return self.estimate.tokens + self.snapshot.overhead
+        return self.estimate.tokens - self.freed_since_usage
 
     @property
     def freed_since_usage(self) -> int:
-        # The same figures can recur after a compaction, but the pruned history is gone by then.
-        is_current = self._anchor.usage == self._usage_key() and self.fresh() > 0
-        return self._anchor.freed if is_current else 0
+        return self.prune.freed if self.prune.usage == self._usage_key() else 0
 
-    def is_full(self) -> bool:
-        """A window that the host does not know is never full by our count."""
-        now = self._budget(0)
-        return now is not None and not now.fits()
+    @cached_property
+    def scale(self) -> float:
+        """The provider's tokens for each of ours. What it counted cannot exceed its own count."""
+        if self._usage is None:
+            return self.estimate.scale
+        ours = self._size_before_usage(self.projected)
+        theirs = self._usage.input - self.freed_since_usage
+        return max(0.1, min(self.estimate.scale, theirs / max(ours, 1)))
 
-    def would_free(self) -> int:
-        """About what a prune would free. No scorer runs for this."""
-        after = max(self._target(), self._survey.least)
-        return max(0, int((sum(self._survey.now) - after) * self._scale))
+    # Its state.
+
+    def revision(self) -> str:
+        """Changes with appends, pending input, the model, policy and commits on this branch."""
+        model = self.snapshot.conversation.model
+        # The standing answer is left out: "Always prune" changes it while an episode is open.
+        policy = repr(replace(self.settings, when_full=""))
+        return digest(self._history, self._branch.find().prune.id, model, policy)
+
+    @cached_property
+    def steering(self) -> Steering:
+        return Steering.from_json(self._store.notes(self.name))
+
+    def steer(self, steering: Steering) -> None:
+        self._store.save_notes(self.name, steering.to_json())
+        self.steering = steering
+
+    @cached_property
+    def surveyed(self) -> Surveyed:
+        shown = replace(self.projected.conversation, focus=self.steering.focus)
+        return self._pruner(None).survey(shown, self.projected.held)
+
+    @property
+    def has_lost_its_fold(self) -> bool:
+        """Whether a fold that this host leaves to us can no longer be made."""
+        is_projected = self.snapshot.fold == "projected"
+        return is_projected and self._branch.ledger(self.prune.projection.fold) is None
 
     def fresh(self) -> int:
         """The position of the first item that no prune has considered."""
-        if last := self._anchor.last_call:
-            for position, item in reversed(list(enumerate(self.projected.conversation.items))):
-                if isinstance(item, Output) and call_key(item) == last:
-                    return position + 1
-        return 0
+        items = self.projected.conversation.items
+        later = len(self.snapshot.conversation.items) - self._found.position
+        pruned = max(0, len(items) - later + 1) if self.prune.id else 0
+        if not self.steering.passed_over:
+            return pruned
+        passed = History(items).find(Tip.from_json(self.steering.passed_over), is_exact=False)
+        return pruned if passed is None else max(pruned, passed + 1)
 
     def pass_over(self) -> None:
-        """Count what is here as considered, so that a vain early prune is not tried again."""
+        """Count what is here as considered, so that a failed early prune is not tried again."""
         items = self.projected.conversation.items
-        last_call = _last_call(items[: seen_until(items)])
-        anchor = Anchor(self._usage_key(), self.freed_since_usage, last_call)
-        with self._store.db.transaction():
-            self._store.swap(self.name, self._state, replace(self._state, anchor=anchor.to_json()))
+        self.steer(replace(self.steering, passed_over=History(items).tip(items).to_json()))
+
+    # Changing it.
+
+    def forecast(self, occasion: Occasion) -> Plan:
+        """What a prune would do, by the built-in scorer: that costs nothing and sends nothing."""
+        goal = self._goal(occasion)
+        if goal not in self._forecasts:
+            self._forecasts[goal] = self._pruner(scorer_for(Settings())).plan(self.surveyed, goal)
+        return self._forecasts[goal]
+
+    def plan_prune(self, occasion: Occasion) -> Plan:
+        if self.fault:
+            raise PruneError(self.fault)
+        if self.snapshot.via is None:
+            raise NothingToPrune(f"this session is not pruned: {recallable.NO_WAY}")
+        if self.projected.is_restoring:
+            raise NothingToPrune("an undo has yet to take effect")
+        if self._scorer is None and self.settings.scorer == "local" and not self.settings.weights:
+            plan = self.forecast(occasion)
+        else:
+            plan = self._pruner(self._scorer).plan(self.surveyed, self._goal(occasion))
+        if plan.is_empty:
+            raise NothingToPrune("there is nothing left to prune")
+        return plan
+
+    def commit_prune(self, plan: Plan, occasion: Occasion) -> bool:
+        originals = originals_of(plan)
+        prune = prunes.after(self.prune, plan, self.surveyed.foldable.ledger.id)
+        if plan.fold and self.snapshot.fold == "written":
+            saved = self._saved_messages(plan, plan.fold)
+            prune = replace(prune, messages=self._pruner(None).recall_id(saved))
+            originals[prune.messages] = Archived(saved, "a fold's messages", "internal")
+        items = plan.survey.conversation.items
+        counted = _last_usage(items) or 0
+        freed = sum(plan.survey.now[:counted]) - sum(plan.sizes[:counted])
+        freed -= plan.fold.record_tokens if plan.fold else 0
+        event = self._event(occasion.trigger, plan.tokens_before - plan.tokens_after)
+        event = replace(
+            event,
+            scorer=self._scorer.name if self._scorer else self.settings.scorer,
+            outputs=len(plan.outputs),
+            thinking_dropped=plan.thinking_lost,
+            steps_folded=plan.fold.steps if plan.fold else 0,
+            summary_avoided=occasion.is_full and event.tokens_after < occasion.limit,
+        )
+        kept = [item for position, item in enumerate(items) if position not in plan.folded]
+        is_committed = self._commit(prune, kept, freed, originals, event)
+        self.plan = plan if is_committed else None
+        return is_committed
 
     def undo(self) -> bool:
         """Take back the last prune that is still in force."""
-        undoable = self._store.last_undoable(self.name)
-        if undoable is None:
+        if not self.prune.undoable:
             return False
-        event, earlier = undoable[0], Projection.from_json(undoable[1]).cuts
-        cuts = {e.position: earlier.get(fingerprint(e.output)) for e in self._survey.exchanges}
-        for exchange in self._survey.exchanges:
-            if exchange.output.pin:  # The host cannot edit it now.
-                cuts[exchange.position] = self._survey.cuts.get(exchange.position)
-        plan = self._plan_with({position: cut for position, cut in cuts.items() if cut})
-        self.trigger = "undo"
-        return bool(plan.edits) and self._commit(plan, None, undoes=event)
+        undone = self._branch.prune(self.prune.undoable)
+        prune = prunes.undoing(self.prune, undone, self._branch.prune(undone.parent))
+        position = len(self.snapshot.conversation.items)
+        restored = self._branch.project(prune, position)
+        if restored.edits == self.projected.edits:
+            return False
+        # Thinking that was dropped as stale is never put back, and what was thought since goes too.
+        before, after = self.projected.conversation.items, restored.conversation.items
+        first = 0 if restored.is_restoring else _first_difference(before, after)
+        stale = thinking.invalidated(restored.conversation, [first])
+        prune = prunes.dropping(prune, stale.values())
+        restored = self._branch.project(prune, position)
 
-    def _commit(self, plan: Plan, previous: str | None, undoes: int | None = None) -> bool:
+        folds = self.surveyed.foldable.ledger
+        unseen = folds.folds[folds.id].tokens if restored.is_restoring and folds.id else 0
+        freed = self._size_before_usage(self.projected) - self._size_before_usage(restored) - unseen
+        model = restored.conversation.model
+        size = sum(tokens.of_items(restored.conversation.items, model)) + unseen
+        event = self._event("undo", sum(self.surveyed.survey.now) - size)
+        shown = {item.at: item for item in before if isinstance(item, Output)}
+        changed = sum(isinstance(item, Output) and shown.get(item.at) != item for item in after)
+        thoughts = prunes.signatures(stale.values()) - self.prune.projection.dropped
+        event = replace(event, outputs=changed, thinking_dropped=len(thoughts))
+        return self._commit(prune, before, freed, {}, event)
+
+    def archive_outputs(self) -> None:
+        """Before the host's own compaction, so that search still finds what that discards."""
+        survey, pruner = self.surveyed.survey, self._pruner(None)
+        originals = {}
+        for exchange in survey.exchanges:
+            cut = survey.cuts.get(exchange.position)
+            recall_id = cut.recall_id if cut else pruner.recall_id(exchange.output)
+            originals[recall_id] = Archived(exchange.output, label_of(exchange))
+        self._store.commit(self.name, originals)
+
+    def _commit(
+        self,
+        prune: Prune,
+        kept: list[Item],
+        freed: int,
+        originals: dict[str, Archived],
+        event: Event,
+    ) -> bool:
         """Invariant "all or nothing": originals, projection and log are one transaction."""
-        items = plan.survey.conversation.items
-        counted = _last_usage(items) or 0
-        freed = int((sum(plan.survey.now[:counted]) - sum(plan.sizes[:counted])) * self._scale)
-        last_call = _last_call(items[: seen_until(items)])
-        anchor = Anchor(self._usage_key(), self.freed_since_usage + freed, last_call)
-        projection = self._projection.after(plan).to_json()
-        state = State(self._state.revision + 1, anchor.to_json(), projection)
-        before = self.tokens
-        after = before - int((plan.tokens_before - plan.tokens_after) * self._scale)
-        event = self._pruner.event(plan, self.trigger, before, after)
-        with self._store.db.transaction():
-            if self._cancelled or not self._store.swap(self.name, self._state, state):
-                return False
-            self._pruner.archive(plan)
-            self._store.record(event, previous)
-            if undoes is not None:
-                self._store.mark_undone(undoes)
-        self.committed = event
-        self._load(state)
-        return True
+        freed = self.freed_since_usage + int(freed * self.scale)
+        prune = replace(prune, usage=self._usage_key(), freed=freed)
+        tip = self._branch.history.tip(kept).to_json()
+        stored = StoredPrune(prune.id, prune.parent, tip, prunes.body_of(prune, self.prune))
+        found = self._found
+        # A commit on another branch is no rival: only the place in the queue has changed.
+        while found.prune.id == prune.parent and not self._is_cancelled:
+            is_committed = self._store.commit(self.name, originals, event, stored, found.newest)
+            found = self._branch.find()
+            if is_committed:
+                self.committed = event
+                self._show(found)
+                return True
+        return False
 
-    def _load(self, state: State) -> None:
-        self._state, self._anchor = state, Anchor.of(state)
-        self._projection = Projection.from_json(state.projection)
-        self.projected = self._projection.apply(self.snapshot.conversation, self._store.lookup)
-        self._usage = _last_usage(self.projected.conversation.items)
-        self._estimate = budget.predict(self.projected.conversation)
-        for derived in ("_survey", "_history", "_scale"):
+    def _show(self, found: Found) -> None:
+        self._found, self.prune = found, found.prune
+        self.projected = self._branch.project(found.prune, found.position)
+        self.estimate = budget.predict(self.projected.conversation)
+        items = self.projected.conversation.items
+        counted = _last_usage(items)
+        usage = None if counted is None else items[counted]
+        self._usage = usage if isinstance(usage, Usage) else None
+        self._forecasts = {}
+        for derived in ("surveyed", "scale", "_history"):
             self.__dict__.pop(derived, None)
 
-    def _first_sight(self) -> State:
-        """A fork is known by its host's word or by excerpts in its history, never by likeness.
+    def _pruner(self, scorer: Scorer | None) -> Pruner:
+        settings = self.steering.added_to(self.settings)
+        return Pruner(self._store, settings, self.name, scorer, self.snapshot.via or "")
 
-        Two users whose histories are merely the same therefore stay apart.
-        """
-        _, cuts = restore_all(self.snapshot.conversation, self._store.lookup)
-        ancestors = [self._store.origin(cut.recall_id) for cut in cuts.values()]
-        state = State()
-        if self.snapshot.parent:
-            ancestors.append(session_name(self.snapshot.host, self.snapshot.parent))
-            state = self._store.state(ancestors[-1]) or state
-        elif ancestors:
-            state = State(anchor=(self._store.state(ancestors[-1]) or state).anchor)
-        self._store.start(self.name, state, set(ancestors))
-        return self._store.state(self.name) or state
+    def _goal(self, occasion: Occasion) -> Goal:
+        """Depth works in our own estimates, without what the provider counts and we cannot see."""
+        survey = self.surveyed.survey
+        spare = int((occasion.limit - self.tokens) / self.scale)
+        limit = sum(survey.now) + spare if occasion.limit > 0 else _NO_LIMIT
+        can_fold = self.settings.fold and bool(self.snapshot.fold)
+        is_early = occasion.trigger == "early"
+        share = self.settings.keep_output
+        return depth.goal(survey, limit, share, occasion.start, is_early, can_fold)
 
-    @cached_property
-    def _survey(self) -> Survey:
-        # The projection may hold cuts whose originals were forgotten but are still in the history.
-        shown = self.snapshot.conversation.items
-        edited = {edit.at for edit in self.projected.edits}
-        originals = {i.at: i for i in shown if isinstance(i, Output) and i.at in edited}
-        held = {
-            cut.recall_id: output
-            for output in originals.values()
-            if (cut := self._projection.cuts.get(fingerprint(output)))
-        }
-        return self._pruner.survey(self.projected.conversation, held)
+    def _event(self, trigger: str, freed: int) -> Event:
+        before, after = self.tokens, self.tokens - int(freed * self.scale)
+        project = self.snapshot.project
+        return Event(self.name, time.time(), trigger, "", before, after, 0, 0, project=project)
+
+    def _saved_messages(self, plan: Plan, fold: NewFold) -> Output:
+        """What an undo gives back to a host that will no longer have it."""
+        conversation = plan.survey.conversation
+        stale = thinking.invalidated(conversation, plan.changed)
+        saved = {}
+        for number, unit in {**fold.folded, EARLIER_RECORD: fold.replaces}.items():
+            if unit is None:
+                continue
+            messages = list(self.snapshot.messages[unit.messages.start : unit.messages.stop])
+            thoughts = (stale[position].at for position in unit.positions if position in stale)
+            drops = [DropThinking((at[0] - unit.messages.start, *at[1:])) for at in thoughts]
+            saved[number] = (
+                formats.write(messages, conversation.format, drops) if drops else messages
+            )
+        return Output("messages", json.dumps(saved, ensure_ascii=False))
 
     @cached_property
     def _history(self) -> str:
@@ -252,41 +325,45 @@ class Session:
                 texts.append(item.id)
         return digest(*texts)
 
-    @cached_property
-    def _scale(self) -> float:
-        """The provider's tokens for each of ours. What it counted cannot exceed its own count."""
-        if self._usage is None:
-            return self._estimate.scale
-        items, model = self.projected.conversation.items, self.snapshot.conversation.model
-        ours = sum(tokens.of_item(item, model) for item in items[: self._usage])
-        usage = items[self._usage]
-        theirs = usage.input - self.freed_since_usage if isinstance(usage, Usage) else 0
-        return max(0.1, min(self._estimate.scale, theirs / max(ours, 1)))
-
     def _usage_key(self) -> str:
-        usage = None if self._usage is None else self.projected.conversation.items[self._usage]
-        return f"{usage.input}+{usage.output}" if isinstance(usage, Usage) else ""
+        return f"{self._usage.input}+{self._usage.output}" if self._usage else ""
 
-    def _target(self) -> int:
-        """Timing works in our own estimates, without what the provider counts and we cannot see."""
-        size = sum(self._survey.now)
-        limit = size + int((self.limit - self.tokens) / self._scale) if self.limit > 0 else 10**9
-        thrifty = self.trigger != "manual" and self.settings.when_full in timing.STANDING
-        return timing.target(self._survey, limit, self.settings.keep_output, self.start, thrifty)
-
-    def _budget(self, hysteresis: int) -> Budget | None:
-        if self.limit <= 0:
-            return None
-        size, margin = self.tokens, self._estimate.margin
-        window = self.snapshot.window or self.limit + self.snapshot.reserve
-        return Budget(size, self.snapshot.reserve, margin, window, size, self.limit, hysteresis)
-
-    def _plan_with(self, cuts: Mapping[int, Cut]) -> Plan:
-        return Plan(self._survey, 0, cuts, Scores({}))
+    def _size_before_usage(self, projected: Projected) -> int:
+        items, model = projected.conversation.items, projected.conversation.model
+        return sum(tokens.of_items(items, model)[: _last_usage(items) or 0])
 
 
-def _last_call(items: list[Item]) -> str:
-    return next((call_key(item) for item in reversed(items) if isinstance(item, Output)), "")
+def inherit(store: Store, snapshot: Snapshot) -> bool:
+    """Give a new session its ancestors' prunes and search. Says whether it had any.
+
+    A fork is known by its host's word or by excerpts in its history, never by likeness. Two users
+    whose histories are merely the same therefore stay apart.
+    """
+    name = session_name(snapshot.host, snapshot.session)
+    if store.knows(name):
+        return False
+    ancestors = list(dict.fromkeys(map(store.origin, _archived_in(store, snapshot))))
+    parent = session_name(snapshot.host, snapshot.parent)
+    if snapshot.parent and store.knows(parent):
+        ancestors.append(parent)
+    if ancestors:
+        store.inherit(name, ancestors)
+    return bool(ancestors)
+
+
+def _archived_in(store: Store, snapshot: Snapshot) -> Iterator[str]:
+    _, cuts = restore_all(snapshot.conversation, store.lookup)
+    yield from (cut.recall_id for cut in cuts.values())
+    for item in snapshot.conversation.items:
+        if isinstance(item, Text) and item.kind == "user":
+            folds = ledger.load(ledger.id_in(item.text), store.lookup)
+            if folds and folds.id and item.text.startswith(folds.record):
+                yield folds.id
+
+
+def _first_difference(before: list[Item], after: list[Item]) -> int:
+    pairs = enumerate(zip(before, after, strict=False))
+    return next((position for position, (a, b) in pairs if a != b), len(after))
 
 
 def _last_usage(items: list[Item]) -> int | None:

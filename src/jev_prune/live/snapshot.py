@@ -1,13 +1,14 @@
 """A host's account of one session at one moment."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from jev_prune import formats
 from jev_prune.errors import InputError
 from jev_prune.formats.parts import as_text
+from jev_prune.live.recallable import way_to_recall
 from jev_prune.model.conversation import (
     Conversation,
     Item,
@@ -17,7 +18,7 @@ from jev_prune.model.conversation import (
     is_reply,
     seen_until,
 )
-from jev_prune.pruning.excerpt import VIA_SHELL, VIA_TOOL
+from jev_prune.pruning.markers import VIA_SHELL, VIA_TOOL
 
 T = TypeVar("T")
 
@@ -35,8 +36,15 @@ class Snapshot:
     reserve: int = 0
     overhead: int = 0
     parent: str = ""
-    via: str = VIA_TOOL
+    via: str | None = VIA_TOOL
+    """None if the model has no way to recall."""
     time: float = field(default_factory=time.time)
+    fold: str = ""
+    messages: Sequence[Any] = ()
+    """The host's own, which the undo of a written fold gives back."""
+    project: str = ""
+    is_name_guessed: bool = False
+    """Whether other people's conversations may have the same `session`, by opening alike."""
 
 
 def from_json(request: Mapping[str, Any]) -> Snapshot:
@@ -53,9 +61,9 @@ def from_json(request: Mapping[str, Any]) -> Snapshot:
         for item in items:
             if isinstance(item, Output):
                 item.pin = item.pin or str(pins.get(item.call_id, ""))
-    via = optional(request, "via", str, VIA_TOOL)
-    if via not in (VIA_TOOL, VIA_SHELL):
-        raise InputError(f"via must be {VIA_TOOL!r} or {VIA_SHELL!r}")
+    fold = optional(request, "fold", str, "")
+    if fold not in ("", "projected", "written"):
+        raise InputError('fold must be "projected" or "written"')
     return Snapshot(
         required(request, "host"),
         required(request, "session"),
@@ -65,8 +73,27 @@ def from_json(request: Mapping[str, Any]) -> Snapshot:
         reserve=_count(request, "reserve"),
         overhead=_count(request, "overhead"),
         parent=optional(request, "parent", str, ""),
-        via=via,
+        via=_way_to_recall(request),
+        fold=fold,
+        messages=_restorable(request) if fold == "written" else (),
+        project=optional(request, "project", str, ""),
     )
+
+
+def _way_to_recall(request: Mapping[str, Any]) -> str | None:
+    via = optional(request, "via", str, VIA_TOOL)
+    if via not in (VIA_TOOL, VIA_SHELL):
+        raise InputError(f"via must be {VIA_TOOL!r} or {VIA_SHELL!r}")
+    if request.get("tool_names") is None:
+        return via
+    names = [str(name) for name in optional(request, "tool_names", list, [])]
+    if optional(request, "recall_name", str, VIA_TOOL) in names:
+        return VIA_TOOL
+    return way_to_recall(names, "", optional(request, "shell_recall", bool, False))
+
+
+def _restorable(request: Mapping[str, Any]) -> list[Any]:
+    return formats.messages_of(request["messages"])
 
 
 def add_usage(items: list[Item], usage: Usage) -> None:

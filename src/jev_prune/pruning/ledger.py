@@ -12,7 +12,7 @@ from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from jev_prune.model.conversation import Item, Output, Text, last_compaction
-from jev_prune.pruning.excerpt import ID_LENGTH
+from jev_prune.pruning.markers import ID_LENGTH
 from jev_prune.pruning.units import Kind, Unit
 from jev_prune.pruning.voices import Voice
 
@@ -59,16 +59,14 @@ class Fold:
     record: str
     tokens: int
     """Of what it took out, uncut and without thinking."""
-    messages_id: str
-    """Where the host's own messages are archived, if an undo would have to give them back."""
 
     def to_json(self) -> str:
         return json.dumps(astuple(self), ensure_ascii=False, separators=(",", ":"))
 
     @staticmethod
     def from_json(text: str) -> "Fold":
-        previous, rows, record, tokens, messages_id = json.loads(text)
-        return Fold(previous, tuple(_entry(*row) for row in rows), record, tokens, messages_id)
+        previous, rows, record, tokens = json.loads(text)
+        return Fold(previous, tuple(_entry(*row) for row in rows), record, tokens)
 
 
 def _entry(
@@ -134,22 +132,28 @@ def after_compaction(items: Sequence[Item], units: Sequence[Unit]) -> list[Unit]
     return [unit for unit in units if unit.positions.start > last and unit.kind != "system"]
 
 
+def id_in(text: str) -> str:
+    """The id in a record's heading. Empty for any other text."""
+    heading = _HEADING.match(text)
+    return heading[1] if heading else ""
+
+
 def find_record(items: Sequence[Item], units: Sequence[Unit]) -> tuple[int, str] | None:
-    """The number of the unit that claims to be the record, and the id in its heading.
+    """The index of the unit that claims to be the record, and the id in its heading.
 
     A record stands before the first reply, so nothing that is said later can pass for one.
     """
     found = None
     for number, unit in enumerate(takewhile(lambda unit: unit.kind == "prompt", units)):
         for item in items[unit.positions.start : unit.positions.stop]:
-            if isinstance(item, Text) and (heading := _HEADING.match(item.text)):
-                found = number, heading[1]
+            if isinstance(item, Text) and (claimed := id_in(item.text)):
+                found = number, claimed
                 break
     return found
 
 
-def align(entries: Iterable[Entry], units: Sequence[Unit]) -> Iterator[tuple[Entry, Unit]]:
-    """Each entry that is among `units`, with its unit. Both are in the history's order.
+def align(entries: Iterable[Entry], units: Sequence[Unit]) -> Iterator[tuple[Entry, int]]:
+    """Each entry that is among `units`, with its unit's index. Both are in the history's order.
 
     People and models repeat themselves ("continue", "Done."), so only a step may be looked for
     beyond the next step.
@@ -169,7 +173,7 @@ def align(entries: Iterable[Entry], units: Sequence[Unit]) -> Iterator[tuple[Ent
             found = _before_next_step(entry.key, units, start)
         if found is not None:
             start = found + 1
-            yield entry, units[found]
+            yield entry, found
 
 
 def _before_next_step(key: str, units: Sequence[Unit], start: int) -> int | None:

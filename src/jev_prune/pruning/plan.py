@@ -1,17 +1,49 @@
-"""From a survey and a target to a validated plan. Making one changes nothing."""
+"""From a survey and a goal to a validated plan. Making one changes nothing.
 
-from collections.abc import Callable, Mapping
+A prune has three means, from the cheapest loss to the dearest: it shortens old output, drops old
+thinking, and folds old steps. The last two are used only as far as the goal needs them.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from jev_prune.errors import PruneError
 from jev_prune.model import thinking
-from jev_prune.model.conversation import Output, Thinking
-from jev_prune.pruning import excerpt, select
+from jev_prune.model.conversation import CANNOT_SHORTEN, Output, Thinking
+from jev_prune.model.edits import (
+    DropThinking,
+    Edit,
+    InsertRecord,
+    RemoveMessage,
+    ReplaceOutput,
+)
+from jev_prune.pruning import choose, excerpt, pins, select
+from jev_prune.pruning.candidates import Candidate, Candidates
 from jev_prune.pruning.excerpt import Cut
-from jev_prune.pruning.ratings import Rate, Scores
+from jev_prune.pruning.fold import Folder, NewFold
+from jev_prune.pruning.foldable import Foldable
+from jev_prune.pruning.markers import VIA_TOOL
+from jev_prune.pruning.ratings import Exchange, Rate, Scores
+from jev_prune.pruning.record import Room
+from jev_prune.pruning.shorten import shorten
 from jev_prune.pruning.survey import Survey, size_of
 
-_ATTEMPTS = 6
+_SETTLED = "settled by an earlier prune"
+_FOLD_ATTEMPTS = 4
+_LINES_SHARE = 0.04
+_CLOSINGS_SHARE = 0.04
+_NOTES_SHARE = 0.4
+"""Of the goal's tokens, what the record may spend on each while the goal can still be met."""
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    tokens: int
+    """The size to come down to."""
+    least: int | None = None
+    """The most that may be left once all output is cut. None if only output may be shortened."""
+    start: int = 0
+    """What stands before this position stays as it is, so a provider's cache of it stays valid."""
 
 
 @dataclass(slots=True)
@@ -21,25 +53,57 @@ class Plan:
     cuts: Mapping[int, Cut]
     """Every cut in force afterwards, by position, earlier ones included."""
     scores: Scores
-    edits: dict[int, Output] = field(init=False)
-    """The outputs that change, as they will read."""
+    old_thinking: Collection[int] = ()
+    """The positions of thinking that goes to make room."""
+    fold: NewFold | None = None
+    folded: set[int] = field(init=False)
+    """The positions of the items that the fold takes out."""
+    outputs: dict[int, Output] = field(init=False)
+    """The outputs that stay and change, as they will read."""
     dropped: dict[int, Thinking] = field(init=False)
+    """The thinking that goes from replies that stay: the old, and what the changes invalidate."""
     sizes: list[int] = field(init=False)
     """Each item's tokens afterwards."""
 
     def __post_init__(self) -> None:
         conversation = self.survey.conversation
-        self.edits = {
+        self.folded = self.fold.positions if self.fold else set()
+        self.outputs = {
             e.position: excerpt.shortened(e.output, self.cuts.get(e.position))
             for e in self.survey.exchanges
             if self.cuts.get(e.position) != self.survey.cuts.get(e.position)
+            and e.position not in self.folded
         }
-        self.dropped = thinking.invalidated(conversation, self.edits)
+        going = {*self.old_thinking, *thinking.invalidated(conversation, self.changed)}
+        self.dropped = {
+            position: item
+            for position in sorted(going - self.folded)
+            if isinstance(item := conversation.items[position], Thinking) and item.at
+        }
         self.sizes = self.survey.now.copy()
-        for position, output in self.edits.items():
+        for position, output in self.outputs.items():
             self.sizes[position] = size_of(output, self.cuts.get(position), conversation.model)
-        for position in self.dropped:
+        for position in (*self.dropped, *self.folded):
             self.sizes[position] = 0
+
+    @property
+    def edits(self) -> dict[int, Output]:
+        return self.outputs
+
+    @property
+    def changed(self) -> list[int]:
+        """The positions from which what the model has seen is no longer the same."""
+        return [*self.outputs, *([self.fold.before.positions.start] if self.fold else [])]
+
+    @property
+    def thinking_lost(self) -> int:
+        """How many blocks of the replies that stay are dropped, by us or by the provider."""
+        discarded = thinking.lost_at_server(self.survey.conversation, self.changed)
+        return len({*self.dropped, *discarded} - self.folded)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.outputs or self.dropped or self.fold)
 
     @property
     def tokens_before(self) -> int:
@@ -47,83 +111,161 @@ class Plan:
 
     @property
     def tokens_after(self) -> int:
-        return sum(self.sizes)
+        return sum(self.sizes) + (self.fold.record_tokens if self.fold else 0)
+
+    def as_edits(self) -> Iterator[Edit]:
+        """For the history that was surveyed."""
+        for output in self.outputs.values():
+            yield ReplaceOutput(output.at, output.call_id, output.text, output.attachments)
+        for thought in self.dropped.values():
+            yield DropThinking(thought.at)
+        if self.fold:
+            yield InsertRecord(self.fold.before.messages.start, self.fold.stored.record)
+            for unit in self.fold.removed:
+                yield from map(RemoveMessage, unit.messages)
 
 
 def make_plan(
     survey: Survey,
-    target: int,
+    goal: Goal | int,
     rate: Rate,
     name: Callable[[Output], str],
-    via: str = excerpt.VIA_TOOL,
-    start: int = 0,
+    via: str = VIA_TOOL,
+    foldable: Foldable | None = None,
 ) -> Plan:
-    """Bring the conversation down to `target` tokens, or as near as the pins allow.
+    """Meet the goal, or come as near as the pins and the user's words allow.
 
-    `name` gives an output its recall id. Outputs before position `start` stay as they are now, so
-    that a provider's cache of them stays valid.
+    `name` gives a recall id to what is archived. Nothing folds without `foldable`.
     """
-    unchanged = Plan(survey, target, survey.cuts, Scores({}))
-    if unchanged.tokens_before <= target:
+    goal = Goal(goal) if isinstance(goal, int) else goal
+    unchanged = Plan(survey, goal.tokens, survey.cuts, Scores({}))
+    if unchanged.tokens_before <= goal.tokens:
         return unchanged  # Invariant "stable": pruning twice to one budget equals once.
 
-    settled = {}
-    room = target - survey.fixed
-    exchanges = []
-    for exchange in survey.exchanges:
-        at = exchange.position
-        # An excerpt that its host can no longer edit stays as it is, too.
-        if at in survey.cuts and (at < start or exchange.output.pin):
-            settled[at] = survey.cuts[at]
-        if exchange.pin:
-            room += survey.whole[at] - survey.now[at] if at in settled else 0
-        elif at < start:
-            room -= survey.now[at]
-            exchange = replace(exchange, pin="settled by an earlier prune")
-        exchanges.append(exchange)
-    scores = rate(survey.conversation, exchanges, max(room, 0))
-    ids = {position: cut.recall_id for position, cut in survey.cuts.items()}
+    exchanges = [_settle(each) if each.position < goal.start else each for each in survey.exchanges]
+    excess = 0 if goal.least is None else max(0, survey.least - goal.least)
+    room = max(0, _room(survey, goal, exchanges) + excess)
+    scores = rate(survey.conversation, exchanges, room)
 
-    # Selection prices a span at its output's average density, so the excerpts can come out a
-    # little over. Aim just under, measure, and aim lower by a growing multiple of any miss.
-    room -= room // 50
-    for attempt in range(1, _ATTEMPTS + 1):
-        kept = select.select(exchanges, scores.ratings, max(room, 0))
-        unnamed = kept.keys() - ids.keys()
-        ids |= {e.position: name(e.output) for e in exchanges if e.position in unnamed}
-        cuts = settled | {
-            e.position: excerpt.cut_of(e.output, kept[e.position], ids[e.position], via)
-            for e in exchanges
-            if e.position in kept
-        }
-        plan = Plan(survey, target, cuts, scores)
-        # A short output's markers can outweigh the lines that they replace.
-        if vain := {at for at in kept if plan.sizes[at] >= survey.whole[at]}:
-            plan = Plan(survey, target, {at: cuts[at] for at in cuts if at not in vain}, scores)
-        # Dropped thinking earns no room: it is gone at the next prune, which must agree with this.
-        over = plan.tokens_after + sum(survey.now[at] for at in plan.dropped) - target
-        if over <= 0 or room <= 0:
-            break
-        # A step as small as the miss could leave the same spans chosen, time after time.
-        step = (over + 20 + room // 200) * 3 ** (attempt - 1)
-        room = room - step if attempt < _ATTEMPTS - 1 else 0
+    partial = Plan(survey, goal.tokens, survey.cuts, scores)
+    if excess:
+        partial = replace(partial, old_thinking=_thinking_that_goes(survey, exchanges, excess))
+    if foldable and goal.least is not None and _least(partial) > goal.least:
+        candidates = Candidates(survey, foldable)
+        order = choose.folding_order(candidates.all, exchanges, scores, room)
+        folder = Folder(survey, foldable, name, via)
+        partial = _with_fold(partial, goal.least, candidates, order, folder)
+
+    staying = [each for each in exchanges if each.position not in partial.folded]
+    settled = (each.position for each in staying if _is_settled(each, goal))
+    cuts = {position: survey.cuts[position] for position in settled if position in survey.cuts}
+    room = _room(survey, goal, staying) + _freed(partial)
+    cuts |= shorten(survey, staying, scores.ratings, room, name, via)
+    plan = replace(partial, cuts=cuts)
     validate(plan)
     return plan if plan.tokens_after < plan.tokens_before else unchanged
 
 
+def _settle(exchange: Exchange) -> Exchange:
+    return exchange if exchange.pin else replace(exchange, pin=_SETTLED)
+
+
+def _is_settled(exchange: Exchange, goal: Goal) -> bool:
+    """An excerpt that its host can no longer edit stays as it is, too."""
+    return exchange.position < goal.start or bool(exchange.output.pin)
+
+
+def _room(survey: Survey, goal: Goal, exchanges: Collection[Exchange]) -> int:
+    """The tokens for the unpinned outputs, if nothing else were freed."""
+    room = goal.tokens - survey.fixed
+    for exchange in exchanges:
+        already_cut = survey.whole[exchange.position] - survey.now[exchange.position]
+        if exchange.pin == _SETTLED:
+            room -= exchange.tokens + exchange.attached - already_cut
+        elif _is_settled(exchange, goal):
+            room += already_cut
+    return room
+
+
+def _thinking_that_goes(survey: Survey, exchanges: Collection[Exchange], excess: int) -> list[int]:
+    """What cutting output will invalidate goes in any case, so it is counted first."""
+    unpinned = (each for each in exchanges if not each.pin)
+    cuttable = (each.position for each in unpinned if select.floor([each]) < each.tokens)
+    doomed = thinking.invalidated(survey.conversation, cuttable)
+    left = excess - sum(survey.now[position] for position in doomed)
+    return [*doomed, *choose.old_thinking(survey, left)]
+
+
+def _freed(plan: Plan) -> int:
+    """By dropping thinking and folding, of what shortening output could not have freed."""
+    survey = plan.survey
+    gone = sum(survey.whole[position] for position in (*plan.dropped, *plan.folded))
+    folded = (each for each in survey.exchanges if each.position in plan.folded)
+    cuttable = sum(each.tokens + each.attached for each in folded if not each.pin)
+    return gone - cuttable - (plan.fold.record_tokens if plan.fold else 0)
+
+
+def _least(plan: Plan) -> int:
+    """The size that would be left if all output that stays were cut too."""
+    staying = [each for each in plan.survey.exchanges if each.position not in plan.folded]
+    return plan.survey.fixed - _freed(plan) + select.floor(staying)
+
+
+def _with_fold(
+    unfolded: Plan, least: int, candidates: Candidates, order: list[Candidate], folder: Folder
+) -> Plan:
+    """Fold as little as brings the plan down to `least`. A record is measured once made."""
+    target = unfolded.target
+    room = Room(*(int(target * share) for share in (_LINES_SHARE, _CLOSINGS_SHARE, _NOTES_SHARE)))
+    waiting = [candidate for candidate in reversed(order) if not candidate.is_old_skill]
+    chosen: set[int] = set()
+    plan = unfolded
+    for attempt in range(_FOLD_ATTEMPTS):
+        excess = _least(plan) - least
+        if excess <= 0 or not waiting:
+            break
+        excess += attempt * room.lines
+        while waiting and (excess > 0 or attempt == _FOLD_ATTEMPTS - 1):
+            chosen.add(waiting[-1].index)
+            excess -= waiting.pop().tokens
+        plan = replace(unfolded, fold=folder.fold(candidates.with_their_messages(chosen), room))
+
+    # When that is not enough, the record gives up what it can do without, in this order.
+    leaving = candidates.with_their_messages(chosen) | candidates.all_messages()
+    old_skills = {candidate.index for candidate in order if candidate.is_old_skill}
+    for smaller, more in (
+        (Room(room.lines // 4, room.closings // 4, room.notes // 2), set()),
+        (Room(0, 0, room.notes // 8), set()),
+        (Room(0, 0, 0), old_skills),
+    ):
+        if _least(plan) <= target or not (leaving | more):
+            break
+        units = candidates.with_their_messages(leaving | more)
+        plan = replace(unfolded, fold=folder.fold(units, smaller))
+    return plan if _least(plan) < _least(unfolded) else unfolded
+
+
 def validate(plan: Plan) -> None:
-    """Invariant "all or nothing": one bad cut rejects the whole plan."""
+    """Invariant "all or nothing": one bad part rejects the whole plan."""
+    for broken in _broken_rules(plan):
+        raise PruneError(f'the plan breaks the rule "{broken}"; nothing was changed')
+
+
+def _broken_rules(plan: Plan) -> Iterator[str]:
     exchanges = {exchange.position: exchange for exchange in plan.survey.exchanges}
     for position, cut in plan.cuts.items():
         exchange = exchanges.get(position)
         if exchange is None:
-            broken = "only tool output shrinks"
-        elif exchange.pin and position in plan.edits:
-            broken = "pins hold"
+            yield "only tool output is shortened"
+        elif exchange.pin and position in plan.outputs:
+            yield "pins hold"
         elif not excerpt.is_well_formed(cut, len(exchange.output.text)):
-            broken = "what stays is verbatim"
+            yield "what stays is verbatim"
         elif not exchange.output.attachments and cut.kept == ((0, len(exchange.output.text)),):
-            broken = "every cut leaves a marker"
-        else:
-            continue
-        raise PruneError(f'the plan breaks the rule "{broken}"; nothing was changed')
+            yield "every cut leaves a marker"
+    for exchange in plan.survey.exchanges:
+        is_folded = exchange.position in plan.folded
+        if is_folded != (exchange.call_position in plan.folded):
+            yield "a call and its result go together"
+        elif is_folded and exchange.pin not in ("", CANNOT_SHORTEN, pins.SKILL):
+            yield "pins hold"

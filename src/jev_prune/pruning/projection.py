@@ -1,151 +1,128 @@
-"""A session's committed cuts, in a form that outlives positions, restarts and forks.
+"""What a committed prune makes of a history, in a form that outlives positions and restarts.
 
-A projection holds fingerprints and offsets, never text. It applies to a history whether or not the
-host has already written the edits into it.
+A projection holds fingerprints, offsets and ids, never the conversation's text. It applies whether
+or not the host has already written some or all of it into its history.
 """
 
-import hashlib
-import json
-import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from typing import NamedTuple
 
-from jev_prune.model.conversation import Address, Conversation, Item, Output, Thinking, seen_until
+from jev_prune.model.conversation import Conversation, Item, Output, Thinking, seen_until
+from jev_prune.model.edits import DropThinking, Edit, ReplaceOutput
 from jev_prune.pruning import excerpt
 from jev_prune.pruning.excerpt import Cut
-from jev_prune.pruning.plan import Plan
+from jev_prune.pruning.keys import digest, fingerprint
+from jev_prune.pruning.ledger import Ledger, Lookup
+from jev_prune.pruning.ratings import Exchange
+from jev_prune.pruning.refold import Refolded, refold
 
-Lookup = Callable[[str], Output | None]
-"""From a recall id to the archived original, if there is one."""
-
-_PUNCTUATION = re.compile(r"[^A-Za-z0-9]")
-
-
-def digest(*texts: str) -> str:
-    hashed = hashlib.sha256()
-    for text in texts:
-        hashed.update(b"%d:" % len(text))
-        hashed.update(text.encode("utf-8", "surrogatepass"))
-    return hashed.hexdigest()[:32]
+__all__ = ["Projected", "Projection", "Shown", "Slots", "digest", "fingerprint", "slots_of"]
 
 
-def call_key(output: Output) -> str:
-    """Some hosts strip an id's punctuation between storing a call and sending it."""
-    return _PUNCTUATION.sub("", output.call_id)
+class Shown(NamedTuple):
+    cut: Cut
+    fingerprint: str
+    """The excerpt's own, by which it is known once a host has written it."""
 
 
-def fingerprint(output: Output) -> str:
-    return digest(call_key(output), output.text, *(a.data for a in output.attachments))
+Slots = Mapping[str, Shown | None]
+"""By slot: an original's fingerprint, a colon, and how many identical outputs precede it.
 
-
-def restore(shown: Output, lookup: Lookup) -> tuple[Output, Cut | None]:
-    """The original behind an excerpt, and its cut. Any other output is its own original."""
-    for recall_id in excerpt.recall_ids_in(shown.text):
-        archived = lookup(recall_id)
-        if archived and call_key(archived) == call_key(shown) and not shown.attachments:
-            original = replace(shown, text=archived.text, attachments=archived.attachments)
-            if cut := excerpt.parse(shown.text, original, recall_id):
-                return original, cut
-    return shown, None
-
-
-def restore_all(shown: Conversation, lookup: Lookup) -> tuple[Conversation, dict[int, Cut]]:
-    """Invariant "stable": a later prune works from the originals, never from markers."""
-    items, cuts = list(shown.items), {}
-    for position, item in enumerate(items):
-        if isinstance(item, Output):
-            items[position], cut = restore(item, lookup)
-            if cut:
-                cuts[position] = cut
-    return replace(shown, items=items), cuts
+None is for an output that was cut once and is whole again.
+"""
 
 
 @dataclass(slots=True)
 class Projected:
     conversation: Conversation
     """What the model is to see."""
-    edits: list[Output]
-    drop_thinking: list[Address]
+    edits: list[Edit] = field(default_factory=list)
+    held: dict[str, Output] = field(default_factory=dict)
+    """By recall id, the originals that the history itself holds. The archive may have none."""
+    is_restoring: bool = False
+    """Whether the edits bring back messages, which `conversation` does not show yet."""
 
 
 @dataclass(frozen=True, slots=True)
 class Projection:
-    cuts: dict[str, Cut | None] = field(default_factory=dict)
-    """By the original's fingerprint. None for an output that was cut once and is whole again."""
-    calls: frozenset[str] = frozenset()
-    """The call keys of those outputs, so that no other output need be hashed."""
-    settled: frozenset[str] = frozenset()
-    """Fingerprints of the excerpts, so that one already in place need not be looked up."""
+    cuts: Slots = field(default_factory=dict)
+    excerpts: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For every excerpt made on this branch, by fingerprint: its original's, and its recall id."""
     dropped: frozenset[str] = frozenset()
-    """Digests of the signatures of thinking that was dropped, which is for good."""
-    _excerpts: dict[str, str] = field(default_factory=dict, init=False, compare=False, repr=False)
-    """By fingerprint, once rendered: the gateway applies a projection again and again."""
+    """Digests of the signatures of thinking that was dropped."""
+    fold: str = ""
+    undone: Mapping[str, str] = field(default_factory=dict)
+    """For each fold that was undone, where the host's own messages are archived, if they are."""
+    # The gateway applies one projection again and again, to the same strings.
+    _rendered: dict[str, str] = field(default_factory=dict, init=False, compare=False, repr=False)
+    _fingerprints: dict[int, str] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
-    def apply(self, shown: Conversation, lookup: Lookup) -> Projected:
-        if not self.cuts:
-            return Projected(shown, [], [])
+    def apply(
+        self, given: Conversation, end: int, ledger: Ledger | None, lookup: Lookup
+    ) -> Projected:
+        """`end` is where the prune's tip stands. Without `ledger`, folds are left as they are."""
+        folded = Refolded(given.items)
+        if ledger is not None and (self.fold or self.undone):
+            folded = refold(given.items, end, ledger, self.undone, lookup)
         items: list[Item] = []
-        edits, dropped = [], []
-        seen = seen_until(shown.items)
-        # A later output with the same id and text is a new result, not the one that was cut.
-        pending = set(self.calls)
-        for position, item in enumerate(shown.items):
-            if isinstance(item, Output) and position < seen and call_key(item) in pending:
-                new = self._project(item, lookup)
-                if new is not None:
-                    pending.discard(call_key(item))
-                    if new != item and not item.pin:
-                        edits.append(item := new)
-            elif isinstance(item, Thinking) and item.signature and self._drops(item):
-                dropped.append(item.at)
+        result = Projected(replace(given, items=items), folded.edits, {}, folded.is_restoring)
+        seen = seen_until(folded.items)
+        copies: dict[str, int] = {}
+        for position, item in enumerate(folded.items):
+            if isinstance(item, Output) and position < seen:
+                item = self._project(item, copies, result, lookup)
+            elif isinstance(item, Thinking) and self._drops(item):
+                result.edits.append(DropThinking(item.at))
                 continue
             items.append(item)
-        return Projected(replace(shown, items=items), edits, dropped)
+        return result
 
-    def _project(self, shown: Output, lookup: Lookup) -> Output | None:
-        key, original = fingerprint(shown), shown
-        if key in self.settled:
-            return shown
-        if key not in self.cuts:
-            original, _ = restore(shown, lookup)
-            key = fingerprint(original)
-        if (cut := self.cuts.get(key)) is None:
-            return original if key in self.cuts else None
-        if key not in self._excerpts:
-            self._excerpts[key] = excerpt.render(original, cut)
-        return replace(original, text=self._excerpts[key], attachments=())
+    def _project(
+        self, given: Output, copies: dict[str, int], result: Projected, lookup: Lookup
+    ) -> Output:
+        key = self._fingerprint(given)
+        original_key, recall_id = self.excerpts.get(key, (key, ""))
+        copies[original_key] = copies.get(original_key, -1) + 1
+        slot = f"{original_key}:{copies[original_key]}"
+        if slot not in self.cuts or given.pin:
+            return given
+        shown = self.cuts[slot]
+        if key == (shown.fingerprint if shown else original_key):
+            return given
+        original = lookup(recall_id) if recall_id else given
+        if original is None:
+            return given
+        text, attachments = original.text, original.attachments
+        if shown:
+            if slot not in self._rendered:
+                self._rendered[slot] = excerpt.render(original, shown.cut)
+            text, attachments = self._rendered[slot], ()
+            result.held[shown.cut.recall_id] = original
+        result.edits.append(ReplaceOutput(given.at, given.call_id, text, attachments))
+        return replace(given, text=text, attachments=attachments)
+
+    def _fingerprint(self, output: Output) -> str:
+        quick = hash((output.call_id, output.text, output.attachments))
+        if quick not in self._fingerprints:
+            self._fingerprints[quick] = fingerprint(output)
+        return self._fingerprints[quick]
 
     def _drops(self, thinking: Thinking) -> bool:
-        return bool(self.dropped) and digest(thinking.signature) in self.dropped
+        can_go = self.dropped and thinking.signature and thinking.at
+        return bool(can_go) and digest(thinking.signature) in self.dropped
 
-    def after(self, plan: Plan) -> "Projection":
-        """This projection with the plan committed. Cuts on other branches of the history stay."""
-        cuts, calls, settled = dict(self.cuts), set(self.calls), set()
-        for exchange in plan.survey.exchanges:
-            cut = plan.cuts.get(exchange.position)
-            if cut or exchange.position in plan.survey.cuts:
-                cuts[fingerprint(exchange.output)] = cut
-                calls.add(call_key(exchange.output))
-            if cut:
-                shown = plan.edits.get(exchange.position) or excerpt.shortened(exchange.output, cut)
-                settled.add(fingerprint(shown))
-        dropped = {digest(thinking.signature) for thinking in plan.dropped.values()}
-        return Projection(cuts, frozenset(calls), frozenset(settled), self.dropped | dropped)
 
-    def to_json(self) -> str:
-        cuts = {key: cut and [cut.recall_id, cut.pieces] for key, cut in self.cuts.items()}
-        sets = {name: sorted(getattr(self, name)) for name in ("calls", "settled", "dropped")}
-        return json.dumps({"cuts": cuts, **sets}, separators=(",", ":"))
-
-    @staticmethod
-    @lru_cache(maxsize=4)
-    def from_json(text: str) -> "Projection":
-        if not text:
-            return Projection()
-        data = json.loads(text)
-        cuts = {
-            key: cut and Cut(cut[0], tuple(p if isinstance(p, str) else tuple(p) for p in cut[1]))
-            for key, cut in data.pop("cuts").items()
-        }
-        return Projection(cuts, **{name: frozenset(values) for name, values in data.items()})
+def slots_of(exchanges: Sequence[Exchange], cuts: Mapping[int, Cut]) -> dict[str, Shown | None]:
+    """For each of these exchanges, which are all that a history holds, how it is shown."""
+    copies: Counter[str] = Counter()
+    slots: dict[str, Shown | None] = {}
+    for exchange in exchanges:
+        key, cut = fingerprint(exchange.output), cuts.get(exchange.position)
+        shown = Shown(cut, fingerprint(excerpt.shortened(exchange.output, cut))) if cut else None
+        slots[f"{key}:{copies[key]}"] = shown
+        copies[key] += 1
+    return slots

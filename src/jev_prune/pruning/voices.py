@@ -24,7 +24,8 @@ _RULES_OPENING = re.compile(
 _RULES_INSIDE = re.compile(
     r"# claudeMd|Contents of \S+\.mdc?\b|Instructions from|[Pp]lan mode|[Pp]ermission mode"
 )
-_USER_INSIDE = re.compile(r"[Tt]he user sent |OUT-OF-BAND USER MESSAGE")
+# A note that quotes a file can hold these words too, so they count only where a note opens.
+_USER_INSIDE = re.compile(r"(?:\A|<system-reminder>)\s*(?:The user sent |\[OUT-OF-BAND USER)")
 
 
 def voice_of(message: Text) -> Voice:

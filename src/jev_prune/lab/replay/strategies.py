@@ -11,6 +11,7 @@ from jev_prune.live import policy, timing
 from jev_prune.live.session import Session
 from jev_prune.live.snapshot import Snapshot
 from jev_prune.model.conversation import Conversation, Item, Output
+from jev_prune.model.edits import DropThinking, ReplaceOutput
 from jev_prune.pruning.plan import Plan
 from jev_prune.pruning.ratings import Exchange, Scores
 from jev_prune.scorers import Scorer
@@ -97,7 +98,7 @@ class Pruning:
             time=step.usage.time,
         )
         scorer = _Metered(self.scorer, context.tally)
-        session = _Watched(self.store, self.settings, snapshot, scorer)
+        session = Session(self.store, self.settings, snapshot, scorer)
         # As a real host does, this one says so when its own count reaches the limit.
         trigger = "threshold" if context.size >= limit else None
         reply = policy.step(session, trigger, can_ask=True)
@@ -107,19 +108,15 @@ class Pruning:
         if scorer.failure:
             raise scorer.failure  # The policy carries on without the prune, but figures cannot.
         self.last_plan = session.plan or self.last_plan
-        context.edit(session.projected.edits, [at for (at,) in session.projected.drop_thinking])
+        replaced = [edit for edit in reply.edits if isinstance(edit, ReplaceOutput)]
+        outputs = [Output(e.call_id, e.text, e.attachments, at=e.at) for e in replaced]
+        context.edit(
+            outputs, [edit.at[0] for edit in reply.edits if isinstance(edit, DropThinking)]
+        )
         if reply.action == "compact":
             context.summarise(step)
         elif reply.action != "continue":
             raise PruneError(reply.notice.removeprefix("jev-prune: "))
-
-
-class _Watched(Session):
-    plan: Plan | None = None
-
-    def propose_prune(self) -> Plan:
-        self.plan = super().propose_prune()
-        return self.plan
 
 
 class _Metered:
