@@ -345,7 +345,8 @@ def test_the_dialog(host, task, provider):
     assert len(provider.tasks) == sent
     # The dialog ignores keys in its first moments.
     until(lambda: screen.press("Enter") or len(provider.tasks) > sent, screen.screen)
-    screen.wait_for(DONE)
+    # The host draws the conversation again, and the result must stand below that.
+    screen.wait_for(f"(?s){GO_ON}.*{GO_ON}.*jev-prune: .* tokens.*{DONE}")
     assert_pruned(provider)
     assert "Context is full" not in provider.tasks[-1].text()
 

@@ -244,6 +244,7 @@ def test_dead_bridge_is_started_again(host, task, provider):
     with host.sandbox.fault("crash"):
         session = read_some(host, task)
     assert session.notices().count("injected") == 1
+    assert session.notices().startswith("jev-prune cannot prune")
     session.command("/prune nonsense")
     assert "Usage: /prune" in session.notices()
     session.command("/prune")

@@ -17,6 +17,7 @@ export function folded(messages, reply, record, restored = (message) => message)
   const removed = new Set(remove);
   const inserted = new Map();
   for (const { before, text, messages: originals } of insert) {
+    if (before > messages.length) throw new Error(`there is no message ${before} to insert before`);
     const added = originals ? originals.map((one) => restored(one)) : [record(text, before)];
     inserted.set(before, (inserted.get(before) ?? []).concat(added));
   }

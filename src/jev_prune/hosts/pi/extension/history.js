@@ -2,6 +2,7 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
+import { finishFold, withRecordFirst, writeFold } from "./fold.js";
 import launch from "./launch.mjs";
 import recall from "./recall.mjs";
 
@@ -33,25 +34,38 @@ export function blocks({ text, attachments }) {
   return [...(text || !images.length ? [{ type: "text", text }] : []), ...images];
 }
 
+/** Why this Pi cannot be pruned, or "". */
+export function obstacle({ sessionManager }) {
+  const needed = ["appendContextEdit", "appendCustomMessageEntry"];
+  const isEditable = needed.every((name) => typeof sessionManager[name] === "function");
+  return isEditable ? "" : "this version of Pi does not let an extension edit the context";
+}
+
+/** Each message that the model is to see, after the id of its entry. */
+export function currentRows(manager) {
+  const rows = manager
+    .buildSessionProjection()
+    .entries.flatMap(({ sourceEntry, messages }) => messages.map((m) => [sourceEntry.id, m]));
+  if (finishFold(manager, rows)) return currentRows(manager);
+  return withRecordFirst(rows, ([, message]) => message);
+}
+
 /** The `snapshot` and `apply` of step.mjs. */
 export function history(pi, ctx, pending = []) {
   let rows = [];
   return {
     snapshot() {
-      if (typeof ctx.sessionManager.appendContextEdit !== "function") {
-        throw new Error("this version of Pi does not let an extension edit the context");
-      }
-      rows = ctx.sessionManager
-        .buildSessionProjection()
-        .entries.flatMap(({ sourceEntry, messages }) => messages.map((m) => [sourceEntry.id, m]));
+      if (obstacle(ctx)) throw new Error(obstacle(ctx));
+      rows = currentRows(ctx.sessionManager);
       // `details` is for the screen, and can be as large as the output.
-      const messages = rows.map(([, message]) => ({ ...message, details: undefined }));
+      const messages = rows.map(([entry, message]) => ({ ...message, details: undefined, entry }));
       const { window, limit } = budget(pi, ctx);
       const sizes = { model: ctx.model?.id, window, limit };
-      return { ...identity(ctx), format: "pi", messages, pending, ...sizes, ...way(pi, messages) };
+      const conversation = { format: "pi", fold: "written", messages, pending };
+      return { ...identity(ctx), ...conversation, ...sizes, ...way(pi, messages) };
     },
 
-    apply({ action, edits, drop_thinking: dropped }) {
+    apply({ action, edits, drop_thinking: dropped, remove = [], insert = [] }) {
       // Any edit makes Pi count afresh, and too low. While a summary may still be chosen, Pi must
       // go on finding the context full, or it would not start one. The edits will be sent again.
       if (action !== "continue" && action !== "native") return;
@@ -62,6 +76,7 @@ export function history(pi, ctx, pending = []) {
         replace(index, rows[index][1].content.filter((_, block) => !gone.has(block)));
       }
       for (const edit of edits) replace(edit.at[0], blocks(edit));
+      writeFold(ctx.sessionManager, rows.map(([id]) => id), { remove, insert });
     },
   };
 }

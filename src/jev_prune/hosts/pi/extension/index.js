@@ -6,14 +6,17 @@
 
 import { isContextOverflow } from "@earendil-works/pi-ai";
 import { Bridge } from "./bridge.mjs";
-import { blocks, budget, history, identity } from "./history.js";
+import { withRecordFirst } from "./fold.js";
+import { blocks, budget, currentRows, history, identity, obstacle } from "./history.js";
 import launch from "./launch.mjs";
 import recall from "./recall.mjs";
-import { command, early, perform, step } from "./step.mjs";
+import { USAGE, command, early, greet, perform, step } from "./step.mjs";
 
 export default function (pi) {
   const bridge = new Bridge(launch);
   let run = {}; // What has been decided since the user last spoke.
+  let isClosed = false;
+  let greeting; // Until the first request.
 
   const shim = (ctx, { pending, signal = ctx.signal } = {}) => ({
     ...history(pi, ctx, pending),
@@ -44,6 +47,8 @@ export default function (pi) {
   }
 
   async function beforeRequest(ctx, pending) {
+    run.failed ||= (await greeting)?.failed;
+    greeting = undefined;
     const { window, full } = budget(pi, ctx);
     if (full) {
       await decide(ctx, "threshold", { pending });
@@ -93,21 +98,31 @@ export default function (pi) {
     if (run.action === "pause") ctx.abort();
   });
 
+  pi.on("context_with_system", ({ messages }) => ({ messages: withRecordFirst(messages) }));
+
   pi.on("agent_settled", () => {
     run = {};
   });
 
-  pi.on("session_start", () => {
+  pi.on("session_start", (_, ctx) => {
+    isClosed = false;
     // One run without this extension records the tool as removed, for good.
     const active = pi.getActiveTools();
     const allowed = pi.getAllTools().some(({ name }) => name === recall.name);
     if (allowed && !active.includes(recall.name)) pi.setActiveTools([...active, recall.name]);
+    if (!obstacle(ctx)) currentRows(ctx.sessionManager); // Finishes a fold that a kill cut short.
+    // Not awaited, so that Pi starts at once. It also has Python ready by the first request.
+    const say = (text, level) => isClosed || notify(ctx, text, level);
+    greeting = greet({ call: bridge.call, notify: say }, "pi", obstacle(ctx));
   });
 
-  pi.on("session_shutdown", () => bridge.close());
+  pi.on("session_shutdown", () => {
+    isClosed = true;
+    bridge.close();
+  });
 
   pi.registerCommand("prune", {
-    description: "Cut stale tool output from the context; `/prune undo` brings it back",
+    description: `Free room in the context, with no summary ${USAGE}`,
     async handler(text, ctx) {
       await ctx.waitForIdle();
       await command(shim(ctx), text);

@@ -3,8 +3,8 @@
 // committed first and then applied by a `/compact` that the hook below answers with no summary.
 
 import { call } from "./python.mjs";
-import { applicable, rebuilt, slim } from "./rows.mjs";
-import { NOBODY, command, early, perform, step } from "./step.mjs";
+import { applicable, changes, rebuilt, slim } from "./rows.mjs";
+import { NOBODY, USAGE, command, early, perform, step } from "./step.mjs";
 
 const APPLY = "jev-prune";
 const RECALL = "mcp__jev-prune__recall";
@@ -18,6 +18,8 @@ let isInteractive = false;
 let mainTurn = null;
 /** The reply to a /prune whose report is not yet recorded. */
 let unapplied = null;
+/** Lines to show once the pruned conversation has been drawn. */
+const afterRedraw = [];
 /** By id: `{ tools, model, usage, paused }`. The host's own figures describe only the main loop. */
 const agents = new Map();
 
@@ -26,8 +28,8 @@ export function register(on) {
     isInteractive = e.isInteractive;
     await $.command.register({
       name: "prune",
-      description: "Cut stale tool output from the context, with no summary",
-      argumentHint: "[undo]",
+      description: "Free room in the context, with no summary",
+      argumentHint: USAGE,
     });
     await greet($).catch((error) => {
       $.ui.log(`${error.message}. Nothing will be pruned. Run \`jev-prune doctor\`.`);
@@ -43,7 +45,13 @@ export function register(on) {
       return next(e);
     }
     if (e.trigger !== "auto") return replacement(e, await perform(shim, "project"));
-    const reply = await step(shim, { trigger: "auto", canAsk: !e.agentId });
+    const lines = [];
+    const quiet = { ...shim, notify: (line) => lines.push(line) };
+    const reply = await step(quiet, { trigger: "auto", canAsk: !e.agentId });
+    // The host draws the whole conversation again after a change, which would bury the result.
+    const isRedrawn = !e.agentId && reply.action === "continue" && changes(reply);
+    if (isRedrawn) afterRedraw.push(...lines);
+    else lines.forEach(shim.notify);
     if (["compact", "native"].includes(reply.action) || (reply.failed && isOff())) return next(e);
     return reply.action === "pause" ? pause($, e, reply.notice) : replacement(e, reply);
   }).catch(($, e, next) => {
@@ -80,11 +88,16 @@ export function register(on) {
   });
 
   on("turn.complete", ($, e, next) => {
+    showResult($);
     if (!e.agentId && e.reason === "answer") $.clock.after(0, () => pruneEarly($));
     return next(e);
   });
 
-  on("turn.step", { agentId: /./ }, async function* ($, e, next) {
+  on("turn.step", async function* ($, e, next) {
+    if (!e.agentId) {
+      showResult($);
+      return yield* next(e);
+    }
     const own = agent(e.agentId);
     if (own.paused) return yield* lastWord(e, own.paused);
     own.model = e.model;
@@ -117,6 +130,10 @@ export function register(on) {
   });
 }
 
+function showResult($) {
+  for (const line of afterRedraw.splice(0)) $.ui.log(unsigned(line));
+}
+
 function isOff() {
   return greeting?.when_full === "off";
 }
@@ -136,7 +153,8 @@ function agent(id) {
 }
 
 async function greet($) {
-  const reply = await call($, { op: "hello" });
+  const reply = await call($, { op: "hello", host: "claude-code" });
+  if (reply.notice) $.ui.log(unsigned(reply.notice));
   const { description, parameters: inputSchema } = reply.tool;
   await $.tool.register({
     name: "recall",
@@ -150,7 +168,7 @@ async function greet($) {
 }
 
 function replacement(e, reply) {
-  if (applicable(reply).length === 0) return { skip: reply.notice || "nothing to prune" };
+  if (!changes(reply)) return { skip: reply.notice || "nothing to prune" };
   if (e.agentId) agent(e.agentId).usage = null;
   return { messages: rebuilt(e.messages, reply), tokensAfter: reply.tokens };
 }
@@ -173,15 +191,18 @@ async function* lastWord({ turnId, index }, notice) {
 
 /** Not `$.session.compact()`, which passes by this plugin's own hook and summarises. */
 function applyWhenIdle($, reply) {
-  if (applicable(reply).length === 0) return;
+  if (!changes(reply)) return;
   $.command.run({ command: "compact", args: APPLY }).catch((error) => {
     $.ui.log(`The change is saved, but Claude Code did not apply it: ${error.message}`);
   });
 }
 
-/** Between turns, and only at a terminal: a script would take the `/compact` for its result. */
+/**
+ * Between turns, and only at a terminal: a script would take the `/compact` for its result.
+ * Any prune costs the user /rewind's code checkpoints, so they must have asked for early ones.
+ */
 async function pruneEarly($) {
-  if (isInteractive && greeting) applyWhenIdle($, await early(shimFor($)));
+  if (isInteractive && greeting?.prune_early) applyWhenIdle($, await early(shimFor($)));
 }
 
 async function recall($, e) {
@@ -237,6 +258,7 @@ async function snapshot($, agentId, given) {
     ...(await identity($, agentId)),
     ...(await measures($, agentId)),
     format: "claude_rows",
+    fold: "written",
     messages,
     ...(await wayToRecall($, agentId, rows)),
   };
