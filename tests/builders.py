@@ -1,9 +1,13 @@
 """Conversations for tests, written once and spelled in each API format."""
 
+import copy
 import json
 from dataclasses import dataclass, field
 
+from tests.hosts import rules
+
 API_FORMATS = ("anthropic", "chat", "responses")
+ALL_FORMATS = tuple(rules.BY_FORMAT)
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="  # noqa: E501
 
 
@@ -36,20 +40,47 @@ def reads(count, functions=30, first=0):
 
 
 def conversation(steps, api="chat", closing="Done.", thinking=False):
-    """Each step is a `Use`, a list of parallel ones, or something the user says."""
-    messages = [{"role": "user", "content": "Fix the totals. Never touch the schema."}]
-    for step in steps:
+    """Each step is a `Use`, a list of parallel ones, or something the user says.
+
+    With `thinking` each step has some, sealed so that the scripted provider accepts it. A string
+    is taken as its text.
+    """
+    wire, signer, messages = rules.BY_FORMAT[api], rules.Signer(), []
+    thought = "Next step." if thinking is True else thinking
+
+    for step in ["Fix the totals. Never touch the schema.", *steps]:
         if isinstance(step, str):
-            messages.append({"role": "user", "content": step})
+            new = [said("user", step, api)]
         else:
-            messages += _TURNS[api](step if isinstance(step, list) else [step], thinking)
+            uses = step if isinstance(step, list) else [step]
+            new = _TURNS[api](uses, thought and (thought, signer.sign(thought)))
+        for part in wire.parts({wire.history: new}) if thought else ():
+            signer.add(part)
+        if api == "converse" and messages and messages[-1]["role"] == new[0]["role"]:
+            messages[-1]["content"] += new.pop(0)["content"]
+        messages += new
     if closing:
-        messages.append({"role": "assistant", "content": closing})
+        messages.append(said("assistant", closing, api))
     return messages
 
 
+def said(role, text, api="chat"):
+    if api == "gemini":
+        return {"role": "model" if role == "assistant" else role, "parts": [{"text": text}]}
+    return {"role": role, "content": [{"text": text}] if api == "converse" else text}
+
+
+def history_key(api):
+    """The field of a request body that holds the messages."""
+    return rules.BY_FORMAT[api].history
+
+
 def _anthropic(uses, thinking):
-    thought = {"type": "thinking", "thinking": "Next step.", "signature": f"sig-{uses[0].id}"}
+    thought = (
+        [{"type": "thinking", "thinking": thinking[0], "signature": thinking[1]}]
+        if thinking
+        else []
+    )
     image = {"type": "base64", "media_type": "image/png", "data": PIXEL}
     calls = [{"type": "tool_use", "id": u.id, "name": u.name, "input": u.arguments} for u in uses]
     results = [
@@ -62,7 +93,7 @@ def _anthropic(uses, thinking):
         for use in uses
     ]
     return [
-        {"role": "assistant", "content": [thought] * thinking + calls},
+        {"role": "assistant", "content": thought + calls},
         {"role": "user", "content": results},
     ]
 
@@ -77,8 +108,12 @@ def _chat(uses, thinking):
         }
         for use in uses
     ]
+    reply = {"role": "assistant", "content": None, "tool_calls": calls}
+    if thinking:
+        detail = {"type": "reasoning.text", "text": thinking[0], "signature": thinking[1]}
+        reply["reasoning_details"] = [detail]
     return [
-        {"role": "assistant", "content": None, "tool_calls": calls},
+        reply,
         *(
             {"role": "tool", "tool_call_id": u.id, "content": _content(u, "text", image), "x": 1}
             for u in uses
@@ -87,7 +122,10 @@ def _chat(uses, thinking):
 
 
 def _responses(uses, thinking):
-    thought = {"type": "reasoning", "summary": [], "encrypted_content": f"sealed-{uses[0].id}"}
+    thought = []
+    if thinking:
+        summary = [{"type": "summary_text", "text": thinking[0]}]
+        thought = [{"type": "reasoning", "summary": summary, "encrypted_content": thinking[1]}]
     image = {"type": "input_image", "image_url": f"data:image/png;base64,{PIXEL}"}
     calls = [
         {
@@ -107,7 +145,66 @@ def _responses(uses, thinking):
         }
         for use in uses
     ]
-    return [thought] * thinking + calls + results
+    return thought + calls + results
+
+
+def _gemini(uses, thinking):
+    calls, results = [], []
+    for use in uses:
+        named = {"name": use.name} | ({"id": use.id} if use.id else {})
+        calls.append({"functionCall": named | {"args": use.arguments}})
+        result = named | {"response": {"output": use.output}}
+        if use.image:
+            result["parts"] = [{"inlineData": {"mimeType": "image/png", "data": PIXEL}}]
+        results.append({"functionResponse": result})
+    if thinking:
+        calls[0]["thoughtSignature"] = thinking[1]
+        calls.insert(0, {"text": thinking[0], "thought": True})
+    return [{"role": "model", "parts": calls}, {"role": "user", "parts": results}]
+
+
+def _converse(uses, thinking):
+    image = {"image": {"format": "png", "source": {"bytes": PIXEL}}}
+    calls, results = [], []
+    if thinking:
+        thought = {"text": thinking[0], "signature": thinking[1]}
+        calls.append({"reasoningContent": {"reasoningText": thought}})
+    for use in uses:
+        calls.append({"toolUse": {"toolUseId": use.id, "name": use.name, "input": use.arguments}})
+        content = [{"text": use.output}] * bool(use.output) + [image] * use.image
+        results.append({"toolResult": {"toolUseId": use.id, "content": content}})
+    return [{"role": "assistant", "content": calls}, {"role": "user", "content": results}]
+
+
+def _vercel(uses, thinking):
+    image = {"type": "media", "data": PIXEL, "mediaType": "image/png"}
+    calls, results = [], []
+    if thinking:
+        options = {"anthropic": {"signature": thinking[1]}}
+        calls.append({"type": "reasoning", "text": thinking[0], "providerOptions": options})
+    for use in uses:
+        named = {"toolCallId": use.id, "toolName": use.name}
+        calls.append({"type": "tool-call", **named, "input": use.arguments})
+        output = {"type": "content" if use.image else "text", "value": _content(use, "text", image)}
+        results.append({"type": "tool-result", **named, "output": output, "x_unknown": 1})
+    return [{"role": "assistant", "content": calls}, {"role": "tool", "content": results}]
+
+
+def _ollama(uses, thinking):
+    """With an empty id, a call is as the Python SDK has it. Newer servers give ids."""
+    reply, results = {"role": "assistant", "content": "", "tool_calls": []}, []
+    if thinking:
+        reply["thinking"] = thinking[0]
+    for use in uses:
+        call = {"function": {"name": use.name, "arguments": use.arguments}}
+        result = {"role": "tool", "tool_name": use.name, "content": use.output}
+        if use.id:
+            call["id"] = result["tool_call_id"] = use.id
+        if use.image:
+            result["images"] = [PIXEL]
+        reply["tool_calls"].append(call)
+        results.append(result)
+    return [reply, *results]
 
 
 def _content(use, text_type, image):
@@ -116,23 +213,51 @@ def _content(use, text_type, image):
     return [{"type": text_type, "text": use.output}] * bool(use.output) + [image]
 
 
-_TURNS = {"anthropic": _anthropic, "chat": _chat, "responses": _responses}
+_TURNS = {
+    "anthropic": _anthropic,
+    "chat": _chat,
+    "responses": _responses,
+    "gemini": _gemini,
+    "converse": _converse,
+    "vercel": _vercel,
+    "ollama": _ollama,
+}
 
 
 def results_in(messages):
     """Each tool result's holder and the key of its content, found without the product's help."""
     for message in messages:
-        if message.get("role") == "tool":
+        blocks = message.get("parts") or message.get("content")
+        blocks = blocks if isinstance(blocks, list) else []
+        if message.get("role") == "tool" and not any("toolCallId" in block for block in blocks):
             yield message, "content"
         elif message.get("type") == "function_call_output":
             yield message, "output"
-        elif isinstance(message.get("content"), list):
-            yield from ((b, "content") for b in message["content"] if b["type"] == "tool_result")
+        for block in blocks:
+            if block.get("type") == "tool_result":
+                yield block, "content"
+            elif block.get("type") == "tool-result":
+                yield block["output"], "value"
+            elif "toolResult" in block:
+                yield block["toolResult"], "content"
+            elif "functionResponse" in block:
+                yield block["functionResponse"], "response"
 
 
 def texts_in(messages):
     contents = (holder[key] for holder, key in results_in(messages))
+    contents = (c["output"] if isinstance(c, dict) else c for c in contents)
     return [c if isinstance(c, str) else "".join(p.get("text", "") for p in c) for c in contents]
+
+
+def without_outputs(messages):
+    """A copy in which every result's text and images are blanked."""
+    messages = copy.deepcopy(messages)
+    for holder, key in results_in(messages):
+        holder[key] = None
+        holder.pop("images", None)  # Ollama's
+        holder.pop("parts", None)  # Gemini's
+    return messages
 
 
 def blocks(call=(), result=()):

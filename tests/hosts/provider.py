@@ -1,33 +1,37 @@
-"""A scripted model provider on loopback, for Messages, Chat Completions and Responses.
+"""A scripted model provider on loopback, for every API that the product reads.
 
     with Provider(window=8000) as provider:
         provider.script(Reply(calls=[Call("read", {"path": "a"})]), Reply("Done."))
         ...  # point a client at provider.url + "/v1"
         assert provider.requests[-1].outputs
 
-Like the real ones, it refuses a request that exceeds the window, that leaves a call or a result
-unpaired, or that holds thinking whose prefix has changed.
+Like the real ones, it refuses a request that exceeds the window, or that breaks one of its
+maker's rules (rules.py).
 """
 
 import gzip
-import hashlib
 import json
+import re
 import threading
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.message import Message
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 from backports import zstd
 
-from tests.hosts.wires import WIRES, Call, Part, Reply
+from tests.hosts import rules
+from tests.hosts.cloud_wires import Converse, Gemini, Invoke, Ollama, RawPredict
+from tests.hosts.wires import Call, Chat, Messages, Part, Reply, Responses
 
 __all__ = ["DONE", "SUMMARY", "Call", "Provider", "Reply", "Request"]
 
 DONE = "The task is finished."
 SUMMARY = "SUMMARY: the files were being read in order."
 IMAGE_TOKENS = 1500
+WIRES = (Messages(), Chat(), Responses(), Gemini(), Converse(), Invoke(), RawPredict(), Ollama())
 DECODERS = {
     "identity": bytes,
     "gzip": gzip.decompress,
@@ -44,6 +48,9 @@ class Request:
     body: dict
     messages: list
     parts: list[Part]
+    model: str = ""
+    tools: list[str] = field(default_factory=list)
+    streams: bool = False
     tokens: int = 0
     kind: str = "task"
     """"task", "summary", or "aside" for titles and the like. Only tasks follow the script."""
@@ -54,10 +61,6 @@ class Request:
     def __repr__(self):
         return f"<{self.kind} {self.model} {self.tokens} tokens {self.error}>"
 
-    @property
-    def model(self):
-        return self.body.get("model", "")
-
     @cached_property
     def outputs(self):
         """Each tool result's text, by call id."""
@@ -65,10 +68,6 @@ class Request:
 
     def text(self, *kinds):
         return "\n".join(part.text for part in self.parts if not kinds or part.kind in kinds)
-
-    @property
-    def tools(self):
-        return [tool.get("function", tool).get("name") for tool in self.body.get("tools") or []]
 
     @property
     def prefix(self):
@@ -80,13 +79,8 @@ class Request:
     def asks_for_compaction_item(self):
         return any('"compaction_trigger"' in p.text for p in self.parts if p.kind == "opaque")
 
-    def sign(self, thinking, position=None):
-        """A signature binds thinking to the messages before it, and names the thinking before."""
-        before = self.parts[:position]
-        bound = [p for p in before if p.kind not in ("system", "thinking")]
-        earlier = [p.id[:32] for p in before if p.kind == "thinking"]
-        digest = hashlib.sha256(ascii((bound, thinking)).encode()).hexdigest()
-        return digest[:32] + (earlier[-1] if earlier else "0" * 32)
+    def sign(self, thinking):
+        return rules.Signer(self.parts).sign(thinking)
 
 
 class Provider:
@@ -100,6 +94,9 @@ class Provider:
         self.requests = []
         """Every model request in order, refused ones included."""
         self.crashes = []
+        self.unique_ids = True
+        """False for a local server, whose call ids may be empty or recur."""
+        self._reasoned = set()
         self._scripts = {}
         self._lock = threading.RLock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -144,9 +141,13 @@ class Provider:
 
     def read(self, wire, path, headers, raw):
         body = json.loads(DECODERS[headers.get("Content-Encoding", "identity")](raw))
-        parts = list(wire.parts(body))
+        parts, tools = list(wire.parts(body)), wire.tools(body)
+        route = re.search(wire.route, _route(path)).groupdict()
         request = Request(wire.name, path, headers, raw, body, body[wire.history], parts)
-        request.tokens = self.count(json.dumps(body.get("tools") or "")) + sum(
+        request.model = route.get("model") or body.get("model", "")
+        request.tools = [tool.get("name") for tool in tools]
+        request.streams = bool(route.get("stream") or body.get("stream", wire.streams_by_default))
+        request.tokens = self.count(json.dumps(body.get("tools") or tools or "")) + sum(
             IMAGE_TOKENS if part.kind == "image" else self.count(part.text) + 4 for part in parts
         )
         return request
@@ -155,12 +156,24 @@ class Provider:
         """The status, and the whole response."""
         request.kind = self.classify(request)
         window = self.windows.get(request.model, self.window)
-        request.error = _unpaired(request) or _unbound(request)
+        request.error = rules.first_complaint(
+            rules.History(
+                wire.name,
+                request.model,
+                request.body,
+                request.messages,
+                request.parts,
+                self._reasoned,
+                self.unique_ids,
+            )
+        )
         if not request.error and request.tokens > window:
             request.error, request.overflowed = wire.overflow(request.tokens, window), True
         with self._lock:
             self.requests.append(request)
             reply = Reply() if request.error else self._reply(request)
+            for call in reply.calls if reply.thinking else ():
+                self._reasoned.add(call.id)
         said = reply.text + reply.thinking + "".join(json.dumps(c.arguments) for c in reply.calls)
         whole = wire.whole(request, reply, self.count(said) + 4)
         if not request.error:
@@ -183,6 +196,10 @@ class Provider:
         return Reply(DONE)
 
 
+def _route(path):
+    return unquote(path.partition("?")[0]).removesuffix("/count_tokens")
+
+
 def _unmarked(value):
     if isinstance(value, list):
         return [_unmarked(item) for item in value]
@@ -191,47 +208,6 @@ def _unmarked(value):
     if "role" in value and isinstance(value.get("content"), str):
         value = {**value, "content": [{"type": "text", "text": value["content"]}]}
     return {key: _unmarked(item) for key, item in value.items() if key != "cache_control"}
-
-
-def _unpaired(request):
-    if request.body.get("previous_response_id"):
-        return ""
-    waiting, seen, answering = [], set(), False
-    for part in request.parts:
-        if part.kind == "output":
-            if part.id not in waiting:
-                return f"tool result {part.id} has no call waiting for it"
-            waiting.remove(part.id)
-            answering = bool(waiting)
-        elif part.kind != "image" and request.wire != "responses":
-            interrupted = answering or part.kind == "user"
-            if waiting and interrupted:
-                break
-        if part.kind == "call":
-            if part.id in seen:
-                return f"tool call ids must be unique: {part.id}"
-            seen.add(part.id)
-            waiting.append(part.id)
-    return f"tool call {waiting[0]} has no result directly after it" if waiting else ""
-
-
-def _unbound(request):
-    """All thinking may be left out, or a leading or trailing run of it, but nothing else."""
-    if request.wire != "messages":
-        return ""
-    binding = (request.body.get("thinking") or {}).get("block_binding") or {}
-    if binding.get("prefix_mismatch_behavior") == "drop_block":
-        return ""
-    compared = 32
-    for position, part in enumerate(request.parts):
-        if part.kind == "thinking":
-            if part.id[:compared] != request.sign(part.text, position)[:compared]:
-                return (
-                    f"messages.{part.message}.content.0: Invalid `signature` in `thinking` block. "
-                    "The block is bound to a different conversation."
-                )
-            compared = 64
-    return ""
 
 
 class _Server(ThreadingHTTPServer):
@@ -254,24 +230,23 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         provider, raw = self.server.provider, self._body()
-        path = self.path.partition("?")[0]
-        wire = next((w for w in WIRES if path.removesuffix("/count_tokens").endswith(w.path)), None)
+        wire = next((w for w in WIRES if re.search(w.route, _route(self.path))), None)
         if wire is None:
             return self.do_GET()
         try:
             request = provider.read(wire, self.path, self.headers, raw)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             return self._send(400, wire.error(f"malformed request: {error!r}", None))
-        if path.endswith("/count_tokens"):
+        if self.path.partition("?")[0].endswith("/count_tokens"):
             return self._send(200, {"input_tokens": request.tokens})
         try:
             status, whole = provider.answer(wire, request)
         except Exception as error:
             provider.crashes.append(error)
             return self._send(400, wire.error(f"the script failed: {error!r}", None))
-        if status == 200 and request.body.get("stream"):
-            return self._stream(wire.events(whole))
-        return self._send(status, whole)
+        if status == 200 and request.streams:
+            return self._stream(wire, wire.events(whole))
+        return self._send(status, whole, () if status == 200 else wire.error_headers)
 
     def _body(self):
         if self.headers.get("Transfer-Encoding") != "chunked":
@@ -282,22 +257,22 @@ class _Handler(BaseHTTPRequestHandler):
         self.rfile.readline()
         return b"".join(chunks)
 
-    def _send(self, status, value):
+    def _send(self, status, value, headers=()):
         data = json.dumps(value).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
+        for header in headers:
+            self.send_header(*header)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
 
-    def _stream(self, events):
+    def _stream(self, wire, events):
         self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Content-Type", wire.stream_type)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for event in events:
-            text = f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n"
-            if "type" in event:
-                text = f"event: {event['type']}\n{text}"
-            self.wfile.write(b"%x\r\n%s\r\n" % (len(text), text.encode()))
+            data = wire.framed(event)
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")

@@ -1,11 +1,16 @@
-"""The three wire formats as a provider sees them: read a request, write a reply.
+"""Anthropic's and OpenAI's wire formats as a provider sees them: read a request, write a reply.
 
 Written apart from `jev_prune.formats`, so that a mistake there cannot hide itself here.
 """
 
 import itertools
 import json
+import re
 from dataclasses import dataclass, field
+
+WANTS_THINKING = re.compile("deepseek|kimi|glm|minimax", re.IGNORECASE)
+FOLLOWS_REASONING = "_reasoned"
+"""Ends the id of an item that the model wrote right after a reasoning item."""
 
 _serial = itertools.count(1)
 
@@ -30,11 +35,13 @@ class Reply:
 @dataclass(frozen=True)
 class Part:
     kind: str
-    """system, user, assistant, thinking, call, output, image or opaque."""
+    """system, user, assistant, thinking, call, output, image, opaque, server call or result."""
     text: str
     id: str = ""
     """A call's id, or a thinking block's signature."""
     message: int = field(default=-1, compare=False, repr=False)
+    seal: str = field(default="", compare=False, repr=False)
+    """Gemini's signature, which stands on a call."""
 
 
 def _content(kind, content, message, call_id=""):
@@ -51,12 +58,25 @@ def _role(message):
     return "system" if message["role"] == "developer" else message["role"]
 
 
-def _halves(text):
+def halves(text):
     return [half for half in (text[: len(text) // 2], text[len(text) // 2 :]) if half]
 
 
-class Messages:
-    name, path, history = "messages", "/messages", "messages"
+class Wire:
+    stream_type = "text/event-stream"
+    streams_by_default = False
+    error_headers = ()
+
+    def tools(self, body):
+        return [tool.get("function", tool) for tool in body.get("tools") or []]
+
+    def framed(self, event):
+        text = f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n"
+        return (f"event: {event['type']}\n{text}" if "type" in event else text).encode()
+
+
+class Messages(Wire):
+    name, route, history = "messages", "/messages$", "messages"
 
     def parts(self, body):
         yield from _content("system", body.get("system"), -1)
@@ -69,6 +89,11 @@ class Messages:
                     yield from _content("output", block.get("content"), at, block["tool_use_id"])
                 elif block["type"] == "thinking":
                     yield Part("thinking", block["thinking"], block.get("signature", ""), at)
+                elif block["type"].endswith("_tool_use"):
+                    yield Part("server call", json.dumps(block["input"]), block["id"], at)
+                elif block["type"].endswith("_tool_result"):
+                    text = json.dumps(block["content"])
+                    yield Part("server result", text, block["tool_use_id"], at)
                 else:
                     yield from _content(_role(message), [block], at)
 
@@ -114,7 +139,7 @@ class Messages:
                 deltas = [(key, key, block[key]) for key in keys]
             yield {"type": "content_block_start", "index": index, "content_block": block | empty}
             for kind, key, text in deltas:
-                for piece in [text] if kind == "signature" else _halves(text):
+                for piece in [text] if kind == "signature" else halves(text):
                     delta = {"type": f"{kind}_delta", key: piece}
                     yield {"type": "content_block_delta", "index": index, "delta": delta}
             yield {"type": "content_block_stop", "index": index}
@@ -123,18 +148,24 @@ class Messages:
         yield {"type": "message_stop"}
 
 
-class Chat:
-    name, path, history = "chat", "/chat/completions", "messages"
+class Chat(Wire):
+    name, route, history = "chat", "/chat/completions$", "messages"
 
     def parts(self, body):
         for at, message in enumerate(body["messages"]):
             if message["role"] == "tool":
                 yield from _content("output", message["content"], at, message["tool_call_id"])
                 continue
+            for block in message.get("thinking_blocks") or message.get("reasoning_details") or []:
+                text = block.get("thinking") or block.get("text") or ""
+                yield Part("thinking", text, block.get("signature") or "", at)
+            if message.get("reasoning_content") and not message.get("thinking_blocks"):
+                yield Part("thinking", message["reasoning_content"], "", at)
             yield from _content(_role(message), message.get("content") or None, at)
             for call in message.get("tool_calls") or []:
                 function = call["function"]
-                yield Part("call", function["name"] + function["arguments"], call["id"], at)
+                seal = call.get("extra_content", {}).get("google", {}).get("thought_signature", "")
+                yield Part("call", function["name"] + function["arguments"], call["id"], at, seal)
 
     def overflow(self, tokens, window):
         return (
@@ -152,6 +183,14 @@ class Chat:
             function = {"name": call.name, "arguments": json.dumps(call.arguments)}
             entry = {"id": call.id, "type": "function", "function": function}
             message.setdefault("tool_calls", []).append(entry)
+        if reply.thinking and WANTS_THINKING.search(request.model):
+            message["reasoning_content"] = reply.thinking
+        elif reply.thinking and request.model.startswith("anthropic/"):  # As OpenRouter names it.
+            detail = {"text": reply.thinking, "signature": request.sign(reply.thinking)}
+            message["reasoning_details"] = [{"type": "reasoning.text", "index": 0, **detail}]
+        elif reply.calls and "gemini" in request.model:
+            seal = {"thought_signature": request.sign(reply.thinking)}
+            message["tool_calls"][0]["extra_content"] = {"google": seal}
         reason = "tool_calls" if reply.calls else "stop"
         return {
             "id": f"chatcmpl-{next(_serial)}",
@@ -169,8 +208,9 @@ class Chat:
     def events(self, whole):
         [choice] = whole["choices"]
         chunk = {**whole, "object": "chat.completion.chunk", "usage": None}
-        deltas = [{"role": "assistant"}]
-        deltas += [{"content": piece} for piece in _halves(choice["message"]["content"] or "")]
+        thinking = {k: v for k, v in choice["message"].items() if k.startswith("reasoning")}
+        deltas = [{"role": "assistant", **thinking}]
+        deltas += [{"content": piece} for piece in halves(choice["message"]["content"] or "")]
         for index, call in enumerate(choice["message"].get("tool_calls", [])):
             deltas.append({"tool_calls": [{"index": index, **call}]})
         for delta in [*deltas, {}]:
@@ -180,8 +220,8 @@ class Chat:
         yield "[DONE]"
 
 
-class Responses:
-    name, path, history = "responses", "/responses", "input"
+class Responses(Wire):
+    name, route, history = "responses", "/responses$", "input"
     error = Chat.error
 
     def parts(self, body):
@@ -225,13 +265,16 @@ class Responses:
             else:
                 item = {"type": "function_call", "arguments": json.dumps(call.arguments)}
             output.append({**item, "call_id": call.id, "name": call.name, **call.extra})
+        output = [{"id": f"item_{next(_serial)}", **item} for item in output]
+        if reply.thinking and output[1:]:
+            output[1]["id"] += FOLLOWS_REASONING
         return {
             "id": f"resp_{next(_serial)}",
             "object": "response",
             "created_at": 1,
             "status": "completed",
             "model": request.model,
-            "output": [{"id": f"item_{next(_serial)}", **item} for item in output],
+            "output": output,
             "usage": {
                 "input_tokens": request.tokens,
                 "input_tokens_details": {"cached_tokens": 0},
@@ -254,10 +297,7 @@ class Responses:
             for part in item.get("content", []):
                 where = {"item_id": item["id"], "output_index": index, "content_index": 0}
                 yield "content_part.added", {**where, "part": {**part, "text": ""}}
-                for piece in _halves(part["text"]):
+                for piece in halves(part["text"]):
                     yield "output_text.delta", {**where, "delta": piece, "logprobs": []}
             yield "output_item.done", {"output_index": index, "item": item}
         yield whole["status"], {"response": whole}
-
-
-WIRES = (Messages(), Chat(), Responses())

@@ -68,8 +68,12 @@ def _hint(message: Part) -> str:
     if "role" not in message or message.get("type") == "message":
         return "responses" if "model" not in message else "anthropic"
     is_unnamed_result = "tool_name" in message and "tool_call_id" not in message
+    calls = parts.objects_in(message.get("tool_calls"))
+    # Chat's calls have a type, even from servers that give their arguments as an object.
+    has_bare_call = any("type" not in call for call in calls)
     has_images = message["role"] != "assistant" and message.get("images")
-    return "ollama" if is_unnamed_result or has_images or message.get("thinking") else ""
+    is_ollama = is_unnamed_result or has_bare_call or has_images or message.get("thinking")
+    return "ollama" if is_ollama else ""
 
 
 def _fitting(message: Part, index: int) -> Iterable[str]:
