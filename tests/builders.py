@@ -53,7 +53,9 @@ def conversation(steps, api="chat", closing="Done.", thinking=False):
             new = [said("user", step, api)]
         else:
             uses = step if isinstance(step, list) else [step]
-            new = _TURNS[api](uses, thought and (thought, signer.sign(thought)))
+            # The rules read only the start of a seal. Its end lets a test tell whose it is.
+            seal = f"{signer.sign(thought)}sig-{uses[0].id}"
+            new = _TURNS[api](uses, thought and (thought, seal))
         for part in wire.parts({wire.history: new}) if thought else ():
             signer.add(part)
         if api == "converse" and messages and messages[-1]["role"] == new[0]["role"]:
