@@ -49,6 +49,8 @@ class Format:
     drop_thinking: Callable[[Part, Address], Part | None] = without_block
     """The message without that thinking, or None if the whole message is to go."""
     record: Callable[[str], Part] = user_message
+    restorable: Callable[[list[Any]], list[Any]] = list
+    """The messages, each with all that a host needs to bring it back after a written fold."""
     alternates: bool = False
     """Whether two messages in a row of one role are refused. A fold then joins them."""
 

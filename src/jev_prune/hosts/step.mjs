@@ -53,29 +53,28 @@ export async function early(shim) {
   return perform({ ...shim, call }, "step");
 }
 
-/** Run "prune", "undo", "project" or "archive". Returns the reply, as `step` does. */
-export async function perform(shim, op) {
+/** Run an op that takes a snapshot and asks nothing. Returns the reply, as `step` does. */
+export async function perform(shim, op, fields = {}) {
   try {
-    return await exchange(shim, { op });
+    return await exchange(shim, { op, ...fields });
   } catch (error) {
     return fail(shim, error, false);
   }
 }
 
-/** Run `/prune` with the text that the user typed after it. */
+/** Run `/prune` with the text that the user typed after it. The notice may have several lines. */
 export async function command(shim, text = "") {
-  const op = new Map([["", "prune"], ["undo", "undo"]]).get(text.trim().toLowerCase());
-  return op ? perform(shim, op) : refuse(shim, "Usage: /prune, or /prune undo", "continue");
+  return perform(shim, "command", { text });
 }
 
 /**
- * Call at the start of a session, which needs only `call` and `notify`. Tells the user at once if
- * nothing can be pruned: because of Python, or of `obstacle`, which the shim found in its host.
- * Returns the reply to "hello", or one that has `failed`.
+ * Call at the start of a session, with `call`, `notify` and the session's `project` folder. Tells
+ * the user at once if nothing can be pruned: because of Python, or of `obstacle`, which the shim
+ * found in its host. Returns the reply to "hello", or one that has `failed`.
  */
 export async function greet(shim, host, obstacle = "") {
   try {
-    const reply = await shim.call({ op: "hello", host });
+    const reply = await shim.call({ op: "hello", host, project: shim.project });
     const problem = reply.error || obstacle;
     if (problem) throw new Error(problem);
     if (reply.notice) await shim.notify(reply.notice, "warning");

@@ -93,7 +93,7 @@ def _way_to_recall(request: Mapping[str, Any]) -> str | None:
 
 
 def _restorable(request: Mapping[str, Any]) -> list[Any]:
-    return formats.messages_of(request["messages"])
+    return formats.get(request["format"]).restorable(formats.messages_of(request["messages"]))
 
 
 def add_usage(items: list[Item], usage: Usage) -> None:

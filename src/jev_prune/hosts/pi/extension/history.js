@@ -16,7 +16,7 @@ export function identity(ctx) {
     const header = file && existsSync(file) && readFileSync(file, "utf8").split("\n", 1)[0];
     parents.set(id, header ? JSON.parse(header).id : undefined);
   }
-  return { host: "pi", session: id, parent: parents.get(id) };
+  return { host: "pi", session: id, parent: parents.get(id), project: ctx.cwd };
 }
 
 /** Pi's own count and limit: when `full`, it is about to compact, unless that is switched off. */
@@ -62,10 +62,10 @@ export function history(pi, ctx, pending = []) {
       const { window, limit } = budget(pi, ctx);
       const sizes = { model: ctx.model?.id, window, limit };
       const conversation = { format: "pi", fold: "written", messages, pending };
-      return { ...identity(ctx), ...conversation, ...sizes, ...way(pi, messages) };
+      return { ...identity(ctx), ...conversation, ...sizes, ...tools(pi) };
     },
 
-    apply({ action, edits, drop_thinking: dropped, remove = [], insert = [] }) {
+    apply({ action, edits, drop_thinking: dropped, remove, insert }) {
       // Any edit makes Pi count afresh, and too low. While a summary may still be chosen, Pi must
       // go on finding the context full, or it would not start one. The edits will be sent again.
       if (action !== "continue" && action !== "native") return;
@@ -81,15 +81,11 @@ export function history(pi, ctx, pending = []) {
   };
 }
 
-/** How the model can recall. `--tools` can leave our tool out, as sub-agents often do. */
-function way(pi, messages) {
-  const active = pi.getActiveTools();
-  if (active.includes(recall.name)) return {};
+/** What the model could recall with. `--tools` can leave our tool out, as sub-agents often do. */
+function tools(pi) {
   const folders = (process.env.PATH ?? "").split(delimiter);
   const inShell =
     folders.some((folder) => existsSync(join(folder, "jev-prune"))) &&
     launch.env.JEV_PRUNE_HOME === process.env.JEV_PRUNE_HOME;
-  if (active.includes("bash") && inShell) return { via: "jev-prune recall" };
-  const outputs = messages.filter((message) => message.role === "toolResult");
-  return { pins: Object.fromEntries(outputs.map((m) => [m.toolCallId, "no way to recall"])) };
+  return { tool_names: pi.getActiveTools(), recall_name: recall.name, shell_recall: inShell };
 }

@@ -113,7 +113,7 @@ export default function (pi) {
     if (!obstacle(ctx)) currentRows(ctx.sessionManager); // Finishes a fold that a kill cut short.
     // Not awaited, so that Pi starts at once. It also has Python ready by the first request.
     const say = (text, level) => isClosed || notify(ctx, text, level);
-    greeting = greet({ call: bridge.call, notify: say }, "pi", obstacle(ctx));
+    greeting = greet({ call: bridge.call, notify: say, project: ctx.cwd }, "pi", obstacle(ctx));
   });
 
   pi.on("session_shutdown", () => {

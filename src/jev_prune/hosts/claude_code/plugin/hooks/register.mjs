@@ -153,7 +153,8 @@ function agent(id) {
 }
 
 async function greet($) {
-  const reply = await call($, { op: "hello", host: "claude-code" });
+  const project = await $.session.root();
+  const reply = await call($, { op: "hello", host: "claude-code", project });
   if (reply.notice) $.ui.log(unsigned(reply.notice));
   const { description, parameters: inputSchema } = reply.tool;
   await $.tool.register({
@@ -257,22 +258,18 @@ async function snapshot($, agentId, given) {
   return {
     ...(await identity($, agentId)),
     ...(await measures($, agentId)),
+    project: await $.session.root(),
     format: "claude_rows",
     fold: "written",
     messages,
-    ...(await wayToRecall($, agentId, rows)),
+    ...(await tools($, agentId)),
   };
 }
 
 /** An agent may be limited to a list of tools. One that cannot recall gets no marker. */
-async function wayToRecall($, agentId, rows) {
-  const offered = agents.get(agentId)?.tools;
-  const tools = offered ?? new Set((await $.tool.list()).map(({ name }) => name));
-  if (tools.has(RECALL)) return {};
-  if (tools.has("Bash")) return { via: "jev-prune recall" };
-  const calls = rows.flatMap((row) => row.toolUses);
-  const pins = calls.map(({ tool_use_id }) => [tool_use_id, "this agent has no way to recall"]);
-  return { pins: Object.fromEntries(pins) };
+async function tools($, agentId) {
+  const names = agents.get(agentId)?.tools ?? (await $.tool.list()).map(({ name }) => name);
+  return { tool_names: [...names], recall_name: RECALL, shell_recall: true };
 }
 
 async function measures($, agentId) {
