@@ -10,7 +10,7 @@ from tests.hosts.provider import Reply
 PROMPT = "Read the logs in order. Never touch the ledger."
 WORDS = ["worker", "queue", "cache", "socket", "retry", "batch", "index", "shard", "lease", "merge"]
 DIGITS, LETTERS = "0123456789", "abcdefghij"
-WRITTEN = 15_000
+WRITTEN = 8_000
 """Bytes in each file that the model writes. Recall returns that much in one answer."""
 RECALL_ID = re.compile(rf"\b[a-z2-7]{{{ID_LENGTH}}}\b")
 
@@ -72,12 +72,13 @@ class Task:
         return call
 
     def write(self):
-        """A step whose bulk is its call and its thinking, which no excerpt can shorten."""
-        number = next(self._next)
-        path = self.host.sandbox.project / f"out{number:04}.txt"
-        call = self.host.write(path, log(number, WRITTEN))
-        self.written[call.id] = number
-        return Reply("", [call], log(-number, WRITTEN // 3) if self.host.thinking else "")
+        """A step whose bulk is two calls and its thinking, which no excerpt can shorten."""
+        calls = []
+        for number in itertools.islice(self._next, 2):
+            path = self.host.sandbox.project / f"out{number:04}.txt"
+            calls.append(self.host.write(path, log(number, WRITTEN)))
+            self.written[calls[-1].id] = number
+        return Reply("", calls, log(-number, WRITTEN // 2) if self.host.thinking else "")
 
     def write_until(self, enough):
         """Write until `enough(request)`."""
@@ -86,16 +87,22 @@ class Task:
         )  # The host is told to allow it.
 
         def step(request):
-            assert len(self.written) < 200, "it was never enough"
+            assert len(self.written) < 400, "it was never enough"
             return None if enough(request) else self.write()
 
         return step
 
     def folded_write(self, request):
-        """The log of a write that has been folded, and the recall id on its line in the record."""
+        """The log of a folded step's first write, and the recall id on its line in the record."""
         for call, number in self.written.items():
-            line = re.search(rf"^.*out{number:04}\.txt.*$", request.text("user"), re.MULTILINE)
-            if call not in request.outputs and line and (ids := RECALL_ID.findall(line[0])):
+            name = f"out{number:04}.txt"
+            line = re.search(rf"^.*{name}.*$", request.text("user"), re.MULTILINE)
+            is_first_call = line and not re.search(r"out\d{4}\.txt", line[0].partition(name)[0])
+            if (
+                call not in request.outputs
+                and is_first_call
+                and (ids := RECALL_ID.findall(line[0]))
+            ):
                 return log(number, WRITTEN), ids[-1]
         raise AssertionError(f"the record names no folded write:\n{request.text('user')[-3000:]}")
 

@@ -6,13 +6,23 @@ import pytest
 
 from tests.hosts.provider import DONE, SUMMARY
 from tests.hosts.sandbox import until
-from tests.hosts.task import PROMPT, log, markers, needle, once, shrank
+from tests.hosts.task import PROMPT, WRITTEN, log, markers, needle, once, shrank
 
 GO_ON = "Please go on."
 
 
 def standing(answer):
     return pytest.mark.parametrize("when_full", [answer])
+
+
+def without_folds(host):
+    """Then the model's own words are a bulk that no prune can free, even within one turn."""
+    with (host.sandbox.state / "settings.toml").open("a") as settings:
+        settings.write("\nfold = false\n")
+
+
+def calls_of(request):
+    return [part for part in request.parts if part.kind == "call"]
 
 
 def first_words(choices):
@@ -48,6 +58,30 @@ def assert_recalls(host, task, session):
     outputs = host.provider.tasks[-1].outputs
     assert f"signed by {word}" in outputs[by_search.id]
     assert f"signed by {word}" in outputs[by_id.id]
+
+
+def count_prunes(host):
+    """Asserts that between them, each request starts with the very bytes of the one before."""
+    prunes = 0
+    for before, after in itertools.pairwise(host.provider.tasks):
+        if shrank(before, after) or thinking_went(before, after):
+            prunes += 1
+        else:
+            prefix = host.prefix(before)
+            assert host.prefix(after)[: len(prefix)] == prefix
+    return prunes
+
+
+def thinking_went(before, after):
+    return not after.text("thinking").startswith(before.text("thinking"))
+
+
+def assert_recalls_a_write(host, task, session):
+    content, recall_id = task.folded_write(host.provider.tasks[-1])
+    by_id = host.recall({"id": recall_id})
+    host.provider.script(by_id)
+    session.turn("What did you write there?", "Prune")
+    assert content.strip() in host.provider.tasks[-1].outputs[by_id.id]
 
 
 # 1. Prune
@@ -155,20 +189,24 @@ def test_off(host, task, provider):
 
 
 def test_not_enough(host, task, provider):
-    session, choices = reach_question(host, task, task.fill(talk=True))
-    while "Prune" in first_words(choices):
-        session.choose(choices, "Prune")
-        choices = session.wait()
-        assert choices, f"the turn ended: {session.notices()}"
-    assert first_words(choices) == {"Compact", "Pause"}
+    """The user's own words are the one bulk that no prune takes away."""
+    session, choices = host.open(), None
+    for number in range(1, 13):
+        session.send(f"Remember this.\n{log(number, 24_000)}")
+        while (choices := session.wait()) and "Prune" in first_words(choices):
+            session.choose(choices, "Prune")
+        if choices:
+            break
+    assert first_words(choices or []) == {"Compact", "Pause"}
     assert not provider.summaries
-    provider.script()
+    assert all(needle(said) in provider.tasks[-1].text("user") for said in range(1, number))
     session.choose(choices, "Compact")
     session.finish()
     assert SUMMARY in provider.tasks[-1].text()
 
 
 def test_headless_pauses(host, task, provider):
+    without_folds(host)
     provider.script(task.fill(talk=True))
     result = host.headless(PROMPT)
     assert host.paused(result)
@@ -178,6 +216,7 @@ def test_headless_pauses(host, task, provider):
 
 @standing("prune-then-compact")
 def test_prune_then_compact(host, task, provider):
+    without_folds(host)
     provider.script(task.fill(talk=True))
     result = host.headless(PROMPT)
     assert result.returncode == 0, result.stderr
@@ -305,8 +344,7 @@ def test_survivors(host, task, provider):
     first_pruned = next(filter(markers, provider.tasks))
     assert unseen
     assert not unseen & set(markers(first_pruned))
-    calls = [part for part in before.parts if part.kind == "call"]
-    assert [part for part in after.parts if part.kind == "call"][: len(calls)] == calls
+    assert calls_of(after)[: len(calls_of(before))] == calls_of(before)
 
 
 def test_permissions(host, task, provider):
@@ -348,17 +386,116 @@ def test_disconnect(host, task, provider):
 def test_forty_rounds(host, task, provider):
     provider.script(task.fill(rounds=40))
     host.open().turn(PROMPT)
-    prunes = 0
-    for before, after in itertools.pairwise(provider.tasks):
-        if shrank(before, after):
-            prunes += 1
-        else:
-            prefix = host.prefix(before)
-            assert host.prefix(after)[: len(prefix)] == prefix
+    prunes = count_prunes(host)
     assert prunes == 40
     assert len(provider.tasks) > 2 * prunes, "prunes are too shallow to leave the cache any use"
     assert not provider.refused
     assert_pruned(provider)
+
+
+# 8. The fold
+
+
+@standing("prune")
+def test_fold(host, task, provider):
+    """Calls and thinking run to five times the window."""
+
+    def is_five_windows(request):
+        sizes = [earlier.tokens for earlier in provider.tasks]
+        return sum(max(0, b - a) for a, b in itertools.pairwise(sizes)) >= 5 * host.window
+
+    provider.script(task.write_until(is_five_windows))
+    session = host.open()
+    session.turn(PROMPT)
+    last = provider.tasks[-1]
+    assert is_five_windows(last), session.notices()
+    assert last.text("user").count(PROMPT) == 1
+    assert len(last.outputs) < len(task.written) / 2
+    assert len(provider.tasks) > 2 * count_prunes(host), "the folds do not last"
+
+    assert_recalls_a_write(host, task, session)
+    assert not provider.summaries
+    assert not provider.refused
+
+
+def test_fold_survives(host, task, provider):
+    """An undo, a kill, a fork, a resume, a rewind and a native compaction, one after another."""
+    step = provider.count(log(0, WRITTEN * 5 // 2))
+    provider.script(task.write_until(lambda request: request.tokens > host.limit - 2 * step - 2000))
+    session = host.open()
+    session.turn(PROMPT)
+    session.turn(GO_ON)
+    whole, original = provider.tasks[-1], session.id
+
+    session.command("/prune")
+    session.turn(GO_ON)
+    assert len(provider.tasks[-1].outputs) < len(whole.outputs)
+    session.command("/prune undo")
+    session.turn(GO_ON)
+    assert calls_of(provider.tasks[-1]) == calls_of(whole)
+    assert provider.tasks[-1].text("user").count(PROMPT) == 1
+
+    session.command("/prune")
+    session.turn(GO_ON)
+    folded = provider.tasks[-1]
+    lost = task.folded_write(folded)
+
+    def assert_still_folded():
+        assert calls_of(provider.tasks[-1]) == calls_of(folded)
+        assert task.folded_write(provider.tasks[-1]) == lost
+        assert provider.tasks[-1].text("user").count(PROMPT) == 1
+
+    session.kill()
+    session = host.open(resume=original, fork=True)
+    session.turn(GO_ON)
+    assert_still_folded()
+    assert_recalls_a_write(host, task, session)
+    session.close()
+
+    session = host.open(resume=original)
+    session.turn("A wrong turn.")
+    assert_still_folded()
+    if host.can_rewind:
+        session = host.rewind(session, "A wrong turn.")
+        session.turn(GO_ON)
+        assert "A wrong turn." not in provider.tasks[-1].text()
+        assert_still_folded()
+
+    assert not provider.summaries
+    provider.script(*(task.write() for _ in range(3)))  # Some hosts will not summarise less.
+    session.turn(GO_ON)
+    session.command("/compact")
+    by_id = host.recall({"id": lost[1]})
+    provider.script(by_id)
+    session.turn(GO_ON)
+    assert SUMMARY in provider.tasks[-1].text()
+    assert lost[0].strip() in provider.tasks[-1].outputs[by_id.id]
+    assert not provider.refused
+
+
+# 9. Seeing and steering
+
+
+def test_status_pin_and_focus(host, task, provider):
+    reads = [task.read(host.chunk // 3) for _ in range(6)]
+    provider.script(*map(task.reply, reads))
+    session = host.open()
+    session.turn(PROMPT)
+    whole = provider.tasks[-1]
+
+    session.command("/prune pin logs/0002.txt")
+    session.command("/prune focus the quarterly audit")
+    seen = len(session.notices())
+    session.command("/prune status")
+    status = session.notices()[seen:]
+    assert "logs/0002.txt" in status
+    assert "the quarterly audit" in status
+    session.command("/prune")
+    assert provider.tasks[-1] is whole
+
+    session.turn(GO_ON)
+    assert_pruned(provider)
+    assert provider.tasks[-1].outputs[reads[1].id] == whole.outputs[reads[1].id]
 
 
 # Install, doctor and uninstall
@@ -368,12 +505,12 @@ def test_install_and_uninstall(bare_host, task, provider):
     host, cli = bare_host, bare_host.sandbox.cli
     untouched = host.settings()
     assert cli("doctor", host.name, check=False).returncode == 1
-    host.install()
+    assert "Checked: " in cli("install", host.name, "--yes").stdout
     installed = host.settings()
     assert installed != untouched
     host.install()
     assert host.settings() == installed
-    cli("doctor", host.name)
+    assert "a request shrank" in cli("doctor", host.name).stdout
 
     session, choices = reach_question(host, task)
     session.choose(choices, "Prune")

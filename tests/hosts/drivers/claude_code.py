@@ -1,10 +1,11 @@
 """Claude Code, driven as its SDK drives it: JSON lines, with questions as permission prompts."""
 
 import json
+import re
 import uuid
 
 from tests.hosts.driver import Driver, Session
-from tests.hosts.provider import Call
+from tests.hosts.provider import DONE, Call
 from tests.hosts.sandbox import JsonLines
 from tests.hosts.task import PROMPT, markers
 
@@ -73,14 +74,17 @@ class ClaudeSession(Session):
     def command(self, text):
         self.turn(text)
         # A change is applied by a /compact of the plugin's own, which has a result too.
-        if text.startswith("/prune") and " tokens" in self.results[-1]["result"]:
+        if re.match(r"jev-prune: (pruned|undid) ", self.results[-1]["result"]):
             self.finish()
 
     def switch_model(self, model):
         self._control(subtype="set_model", model=model)
 
     def notices(self):
-        return "\n".join(event["text"] for event in self.events if event.get("subtype") == "ui_log")
+        shown = (
+            e.get("text") if e.get("subtype") == "ui_log" else e.get("result") for e in self.events
+        )
+        return "\n".join(text for text in shown if text and text != DONE)
 
     def close(self):
         self.program.close()
