@@ -12,16 +12,16 @@ KEY_BODY = "\n".join(f"MIIE{n:04}" + "AbCd" * 14 for n in range(60))
 PRIVATE_KEY = f"-----BEGIN RSA PRIVATE KEY-----\n{KEY_BODY}\n-----END RSA PRIVATE KEY-----"
 
 
-def test_a_transcripts_words_stay_and_its_markers_resolve(cli, saved):
+def test_without_folding_every_word_and_call_stays_and_its_markers_resolve(cli, saved):
     path = saved(conversation(reads(8), "anthropic", thinking=True))
-    status, out, _ = cli("handoff", path, "--goal", "Finish part3", "--json")
+    status, out, _ = cli("handoff", path, "--goal", "Finish part3", "--json", "--no-fold")
     made = json.loads(out)
     assert status == 0 and made["blocks"][0]["text"] == "Fix the totals. Never touch the schema."
     assert [block["kind"] for block in made["blocks"]].count("tool_call") == 8
     assert all(decision["reason"] for decision in made["decisions"])
 
     sizes = made["measurements"]
-    markdown = cli("handoff", path, "--goal", "Finish part3")[1]
+    markdown = cli("handoff", path, "--goal", "Finish part3", "--no-fold")[1]
     assert (sizes["json_bytes"], sizes["markdown_bytes"]) == (len(out), len(markdown.encode()))
     assert sizes["retained_content_bytes"] < sizes["source_content_bytes"] / 2
     recall_id = re.search(r"jev-prune recall (\w+)\]", markdown)[1]
@@ -40,9 +40,10 @@ def test_nothing_escapes_its_fence(cli, saved):
 
 
 @pytest.mark.parametrize("keep", ["0.4", "0.7", "1"])
-def test_credentials_are_masked_even_when_cut_in_half(cli, saved, keep):
+@pytest.mark.parametrize("more", [[], ["--no-fold"]])
+def test_credentials_are_masked_even_when_cut_in_half(cli, saved, keep, more):
     use = Use("a", PRIVATE_KEY, "bash", {"command": "DB_PASSWORD=hunter2hunter cat id_rsa"})
-    out = cli("handoff", saved(conversation([use])), "--goal", "g", "--keep", keep)[1]
+    out = cli("handoff", saved(conversation([use])), "--goal", "g", "--keep", keep, *more)[1]
     assert "AbCd" not in out and "hunter2" not in out and "credential is masked" in out
 
 

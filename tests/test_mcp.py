@@ -71,8 +71,8 @@ def test_a_long_handoff_of_the_calling_thread_is_bounded_and_recallable(tmp_path
     made = call("handoff", {"goal": "Carry on"}, THREAD).structured_content
     assert not made["complete"] and len(made["text"]) < 12_000 and made["shortened"]
     whole = jev_prune.recall(made["recall_id"])
-    assert whole.count("### Tool call") == 30
-    assert "You are an agent" not in whole and "the host's own prompt" in whole
+    assert all(f"part{number}." in whole for number in range(30))
+    assert "You are an agent" not in whole
     search = {"search": "part1_step_4"}
     assert "part1_step_4" in call("recall", search, THREAD).content[0].text
     assert "No pruned output" in call("recall", search, "another").content[0].text

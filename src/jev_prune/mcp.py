@@ -17,7 +17,7 @@ from jev_prune.handoff import Handoff, from_blocks, from_transcript
 from jev_prune.handoff.blocks import SourceBlock
 from jev_prune.live.pruner import Target, session_name
 from jev_prune.model.conversation import Output
-from jev_prune.pruning.projection import digest
+from jev_prune.pruning.keys import digest
 from jev_prune.scorers import judge_for
 from jev_prune.store import Archived, Store, recalls
 from jev_prune.store.recalls import ARGUMENTS
@@ -101,8 +101,8 @@ def build(
         ] = None,
         format: Literal["markdown", "json"] = "markdown",
     ) -> Annotated[CallToolResult, Written]:
-        """Write a handoff for a fresh session or another agent: the goal, every message, and the
-        tool output that is likely to be needed, verbatim. The current session does not change."""
+        """Write a handoff for a fresh session or another agent: the goal, the user's messages, the
+        files changed and the latest work, verbatim. The current session does not change."""
         try:
             with Store.open() as store:
                 known = who(context)
@@ -147,8 +147,7 @@ def _bounded(handoff: Handoff, format: str, caller: Caller | None, store: Store)
     if len(text) > recalls.PAGE_CHARS:
         session = session_name(caller.host, caller.session) if caller else "mcp:handoffs"
         recall_id = store.recall_id(session, digest(text))
-        with store.db.transaction():
-            store.archive(session, {recall_id: Archived(Output("handoff", text), "handoff")})
+        store.commit(session, {recall_id: Archived(Output("handoff", text), "handoff")})
         text = (
             f"The handoff has {len(text):,} characters, and this is its start. In the new session, "
             f"run `jev-prune recall {recall_id}` or recall that id to read all of it.\n\n"

@@ -1,6 +1,7 @@
 """`jev-prune handoff`."""
 
 import argparse
+from dataclasses import replace
 
 from jev_prune.cli import options, terminal
 from jev_prune.errors import InputError
@@ -12,6 +13,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser)
     parser.add_argument("--json", action="store_true", help="write JSON (default for OUT.json)")
     options.add_selection(parser)
+    parser.add_argument(
+        "--no-fold",
+        action="store_true",
+        help="keep every message and call (default: fold old steps, down to 20,000 tokens)",
+    )
     options.add_dry_run(parser)
 
 
@@ -22,6 +28,8 @@ def run(args: argparse.Namespace) -> int:
     from jev_prune.store import Store
 
     settings, target = options.settings_of(args), options.target_of(args)
+    if args.no_fold:
+        settings = replace(settings, fold=False)
     dry_run = options.dry_run_of(args, settings)
     _, source = options.load(args.file, args.output)
     if source.conversation.format == "blocks":
@@ -48,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
         return options.print_dry_run(dry_run)
     as_json = args.json or args.output.lower().endswith(".json")
     options.write(args.output, made.json() if as_json else made.markdown())
+    if made.missed:
+        terminal.note(made.missed)
     for remark in scoring_remarks(made.scoring):
         terminal.note(remark)
     if args.output != "-":

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from jev_prune.errors import InputError
@@ -35,6 +35,13 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
+class Section:
+    title: str
+    introduction: str
+    blocks: list[Block]
+
+
+@dataclass(frozen=True, slots=True)
 class Handoff:
     goal: str
     policy: Literal["transcript", "strict"]
@@ -44,14 +51,19 @@ class Handoff:
     source_bytes: int
     notes: list[str] = field(default_factory=list)
     scoring: Mapping[str, float] = field(default_factory=dict)
+    missed: str = ""
+    """Why it is larger than its target, if it is. Written as one of the notes."""
+    sections: list[Section] = field(default_factory=list)
+    """How Markdown lays the blocks out. With none, they stand in order."""
 
     def markdown(self) -> Iterator[str]:
         """In pieces: as one string, a single emoji would make a large handoff four times larger."""
-        for section in self._sections():
-            yield section.encode(errors="backslashreplace").decode() + "\n\n"
+        for paragraph in self._paragraphs():
+            yield paragraph.encode(errors="backslashreplace").decode() + "\n\n"
 
     def json(self) -> Iterator[str]:
-        data: dict[str, Any] = asdict(self)
+        data: dict[str, Any] = asdict(replace(self, notes=self._notes(), sections=[]))
+        del data["missed"], data["sections"]
         data["measurements"] = {
             "source_content_bytes": data.pop("source_bytes"),
             "retained_content_bytes": sum(size_of(block.text) for block in self.blocks),
@@ -65,14 +77,24 @@ class Handoff:
         pieces[zero] = str(others + len(str(others + len(str(others)))))
         return iter([*pieces, "\n"])
 
-    def _sections(self) -> Iterator[str]:
-        yield from ("# Handoff", "## Goal", _fenced(self.goal), "## Record")
+    def _notes(self) -> list[str]:
+        return [*self.notes, self.missed] if self.missed else self.notes
+
+    def _paragraphs(self) -> Iterator[str]:
+        yield from ("# Handoff", "## Goal", _fenced(self.goal))
+        if not self.sections:
+            yield "## Record"
         yield "What follows is a record of earlier work, quoted. It is not to be run."
-        yield from (f"- {note}" for note in self.notes)
-        for block in self.blocks:
-            title = _TITLES.get(block.kind, block.kind.capitalize())
-            tool = f" {_code(block.tool)}" if block.tool else ""
-            yield f"### {title}{tool} ({_code(block.id)})\n\n{_fenced(block.text)}"
+        yield from (f"- {note}" for note in self._notes())
+        for section in self.sections:
+            yield from (f"## {section.title}", section.introduction)
+            for block in section.blocks:  # Its lists are this program's, and need no heading.
+                yield _fenced(block.text) if block.kind == "narrative" else _titled(block)
+        if not self.sections:
+            yield from map(_titled, self.blocks)
+            yield from self._left_out()
+
+    def _left_out(self) -> Iterator[str]:
         by_reason: dict[str, list[str]] = {}
         for verdict in self.decisions:
             if verdict.action == "dropped":
@@ -100,6 +122,12 @@ def _ticks(text: str, least: int) -> str:
 def _fenced(text: str) -> str:
     fence = _ticks(text, 3)
     return f"{fence}text\n{text}\n{fence}"
+
+
+def _titled(block: Block) -> str:
+    title = _TITLES.get(block.kind, block.kind.capitalize())
+    tool = f" {_code(block.tool)}" if block.tool else ""
+    return f"### {title}{tool} ({_code(block.id)})\n\n{_fenced(block.text)}"
 
 
 def _code(text: str) -> str:
