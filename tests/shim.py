@@ -1,7 +1,9 @@
 """A host as the bridge sees one."""
 
 import json
+import re
 
+import jev_prune
 from jev_prune import formats
 from jev_prune.live.bridge import respond
 from jev_prune.model.conversation import Attachment
@@ -12,8 +14,10 @@ from jev_prune.model.edits import (
     ReplaceOutput,
     RestoreMessages,
 )
+from tests.builders import Use, source
 
 WINDOW = 20_000
+_RECALL_ID = re.compile(r"recall (?!a{13})(\w{13})\b")
 
 
 def send(**request):
@@ -53,3 +57,26 @@ class Shim:
 
     def recall(self, **arguments):
         return send(op="recall", arguments=arguments, **self.fields)
+
+
+def writes(count, first=0, functions=20):
+    """Steps whose bulk is their calls, which shortening output cannot touch."""
+    return [
+        Use(
+            f"write_{n}",
+            f"Wrote part{n}.py; the secret word is output{n}.",
+            "Write",
+            {"file_path": f"src/part{n}.py", "content": source(f"part{n}", functions)},
+        )
+        for n in range(first, first + count)
+    ]
+
+
+def reachable(text):
+    """Everything that the model can get to from this text by recalling."""
+    found, pending = {}, _RECALL_ID.findall(text)
+    while pending:
+        if (recall_id := pending.pop()) not in found:
+            found[recall_id] = jev_prune.recall(recall_id)
+            pending += _RECALL_ID.findall(found[recall_id])
+    return "\n".join(found.values())

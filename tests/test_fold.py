@@ -11,24 +11,11 @@ from jev_prune import formats
 from jev_prune.model.conversation import Text
 from jev_prune.store import Store
 from tests.builders import Use, conversation, reads, source
-from tests.shim import WINDOW, Shim
+from tests.shim import WINDOW, Shim, reachable, writes
 
 RULE = "Never touch the schema."
 DONE = {"role": "assistant", "content": "Done."}
 every_host = pytest.mark.parametrize("fold", ["projected", "written"])
-
-
-def writes(count, first=0, functions=20):
-    """Steps whose bulk is their calls, which shortening output cannot touch."""
-    return [
-        Use(
-            f"write_{n}",
-            f"Wrote part{n}.py; the secret word is output{n}.",
-            "Write",
-            {"file_path": f"src/part{n}.py", "content": source(f"part{n}", functions)},
-        )
-        for n in range(first, first + count)
-    ]
 
 
 def more(steps, api="chat", **options):
@@ -59,16 +46,6 @@ def record_in(messages, api=None):
 def arguments_in(messages):
     calls = (call for message in messages for call in message.get("tool_calls", ()))
     return [json.loads(call["function"]["arguments"])["content"] for call in calls]
-
-
-def reachable(text):
-    """Everything that the model can get to from this text by recalling."""
-    found, pending = {}, re.findall(r"\[recall (\w{13})\]", text)
-    while pending:
-        if (recall_id := pending.pop()) not in found:
-            found[recall_id] = jev_prune.recall(recall_id)
-            pending += re.findall(r"\[recall (\w{13})\]", found[recall_id])
-    return "\n".join(found.values())
 
 
 @every_host

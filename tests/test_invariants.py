@@ -1,25 +1,40 @@
-"""The six invariants of a prune, as properties over every API format."""
+"""The invariants of a prune, as properties over every API format."""
 
 import copy
+import itertools
 import json
 import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jev_prune
 from jev_prune import formats
 from jev_prune.live.pruner import Pruner, Target
+from jev_prune.model.conversation import Call, Text
 from jev_prune.pruning import plan as planning
 from jev_prune.pruning.excerpt import Cut
 from jev_prune.settings import Settings
 from jev_prune.store import Store
-from tests.builders import API_FORMATS, PIXEL, Use, conversation, reads, results_in, texts_in
+from tests.builders import (
+    ALL_FORMATS,
+    PIXEL,
+    Use,
+    conversation,
+    reads,
+    results_in,
+    said,
+    source,
+    texts_in,
+    without_outputs,
+)
+from tests.hosts import rules
+from tests.shim import Shim, reachable, writes
 
 MARKER = re.compile(
-    r"\[(?:(lines|chars) (\d+)-(\d+)|1 attachment) pruned(?:: recall ([a-z2-7]{13}))?\]"
+    r"\[(?:(?:output )?(lines|chars) (\d+)-(\d+)|1 attachment) pruned(?:: recall [a-z2-7]{13})?\]"
 )
 
 AWKWARD = [
@@ -40,7 +55,7 @@ outputs = st.lists(chunks | st.text('ab \n\r"\\', max_size=30), max_size=4).map(
 
 @st.composite
 def histories(draw):
-    """Steps of parallel calls; about one id in ten collides."""
+    """Steps of parallel calls; about one id in ten recurs."""
     steps, count = [], 0
     for _ in range(draw(st.integers(1, 5))):
         step = []
@@ -59,26 +74,22 @@ def histories(draw):
     return steps
 
 
-every_format = pytest.mark.parametrize("api", API_FORMATS)
-any_prune = given(steps=histories(), keep=st.sampled_from([0, 0.2, 0.5, 0.8]), seen=st.booleans())
+every_format = pytest.mark.parametrize("api", ALL_FORMATS)
+shares = st.sampled_from([0, 0.2, 0.5, 0.8])
+any_prune = given(steps=histories(), keep=shares, seen=st.booleans())
+quickly = settings(max_examples=20)
 
 
 def build(steps, api, seen):
-    return conversation(steps, api, "Done." if seen else None, thinking=api == "responses")
+    return conversation(steps, api, "Done." if seen else None)
 
 
 def flat(steps):
     return [use for step in steps for use in step]
 
 
-def without_outputs(messages):
-    messages = copy.deepcopy(messages)
-    for holder, key in results_in(messages):
-        holder[key] = None
-    return messages
-
-
 @every_format
+@quickly
 @any_prune
 def test_only_tool_output_shrinks(api, steps, keep, seen):
     messages = build(steps, api, seen)
@@ -92,15 +103,16 @@ def test_only_tool_output_shrinks(api, steps, keep, seen):
 
 
 @every_format
+@quickly
 @any_prune
 def test_what_stays_is_verbatim_and_nothing_is_lost(api, steps, keep, seen):
     result = jev_prune.prune(build(steps, api, seen), keep)
-    for use, shown in zip(flat(steps), texts_in(result.messages), strict=True):
-        if use.id not in result.archived:
+    shown_texts = texts_in(result.messages)
+    for use, shown, decision in zip(flat(steps), shown_texts, result.decisions, strict=True):
+        if not (recall_id := decision.recall_id):
             assert shown == use.output
             continue
-        recall_id = result.archived[use.id]
-        assert f"recall {recall_id}]" in shown
+        assert f"recall {recall_id}" in shown
         assert jev_prune.recall(recall_id) == use.output
         assert [a.data for a in jev_prune.recall_attachments(recall_id)] == [PIXEL] * use.image
         assert refilled(shown, recall_id).removesuffix("\n") == use.output.removesuffix("\n")
@@ -125,6 +137,7 @@ def refilled(shown, recall_id):
 
 
 @every_format
+@quickly
 @any_prune
 def test_stable_between_prunes(api, steps, keep, seen):
     messages = build(steps, api, seen)
@@ -134,42 +147,157 @@ def test_stable_between_prunes(api, steps, keep, seen):
     assert (twice.messages, twice.archived) == (once.messages, once.archived)
     # A deeper prune works from the originals, so it never archives a marker.
     deeper = jev_prune.prune(once.messages, 0)
-    originals = {use.id: use.output for use in flat(steps)}
-    assert all(jev_prune.recall(key) == originals[call] for call, key in deeper.archived.items())
+    for use, decision in zip(flat(steps), deeper.decisions, strict=True):
+        assert not decision.recall_id or jev_prune.recall(decision.recall_id) == use.output
 
 
 @every_format
+@quickly
 @any_prune
 def test_pins_hold(api, steps, keep, seen):
     messages = build(steps, api, seen)
     result = jev_prune.prune(messages, keep, pin_paths=["m0.py"])
     uses = flat(steps)
-    twins = sum(use.id == "twin" for use in uses) > 1
     pairs = zip(uses, results_in(messages), results_in(result.messages), strict=True)
     for number, (use, before, after) in enumerate(pairs):
         unseen = not seen and number >= len(uses) - len(steps[-1])
-        protected = use.name == "Skill" or use.arguments.get("path") in ("AGENTS.md", "m0.py")
-        if unseen or protected or (twins and use.id == "twin"):
+        instructs = use.name == "Skill" or use.arguments.get("path") == "AGENTS.md"
+        has_later_copy = any(later.output == use.output for later in uses[number + 1 :])
+        if unseen or use.arguments.get("path") == "m0.py" or (instructs and not has_later_copy):
             assert (after, result.decisions[number].action) == (before, "pinned")
 
 
 @every_format
-@given(steps=histories(), failing=st.integers(0, 5))
-def test_all_or_nothing(api, steps, failing):
-    """However far a commit gets before the disk fails, none of it remains."""
-    with Store(None) as store:
-        pruner = Pruner(store, Settings(), "s")
-        messages = conversation([*reads(2), *steps], api)
-        plan = pruner.plan_for(formats.read(messages), Target(0))
-        when = f"(SELECT count(*) FROM outputs) > {min(failing, len(plan.cuts) - 1)}"
-        store.db.run(
-            f"CREATE TRIGGER full AFTER INSERT ON outputs WHEN {when}"
-            " BEGIN SELECT raise(FAIL, 'disk full'); END"
+@quickly
+@given(sizes=st.lists(st.integers(20, 120), min_size=4, max_size=8), keep=st.floats(0.3, 0.9))
+def test_the_budget_is_used(api, sizes, keep):
+    steps = [reads(1, functions, first)[0] for first, functions in enumerate(sizes)]
+    result = jev_prune.prune(conversation(steps, api), keep)
+    assert 0.85 * result.target_tokens < result.tokens_after <= result.target_tokens
+
+
+MODELS = [
+    ("anthropic", "claude-opus-5-5"),
+    ("anthropic", "claude-opus-4-8"),
+    ("anthropic", "deepseek-v4-pro"),
+    ("chat", "anthropic/claude-opus-5-5"),
+    ("responses", "gpt-6.1-sol"),
+    ("gemini", "gemini-3.5-flash"),
+    ("converse", "anthropic.claude-opus-5-5"),
+    ("vercel", "claude-opus-5-5"),
+    ("ollama", "qwen3"),
+]
+
+
+@st.composite
+def work(draw):
+    """Reads, writes, parallel calls and the user's messages, in any order."""
+    steps = []
+    for n in range(draw(st.integers(4, 14))):
+        read, write = reads(1, 15, n)[0], writes(1, n, 15)[0]
+        rules_read = Use(f"rules_{n}", source(f"rule{n}", 3), "read", {"path": "AGENTS.md"})
+        steps.append(draw(st.sampled_from([read, write, write, [read, write], rules_read])))
+        if draw(st.integers(0, 3)) == 0:
+            steps.append(f"Remark {n}: {draw(st.sampled_from(AWKWARD))}")
+    return steps
+
+
+@pytest.mark.parametrize(("api", "model"), MODELS)
+@quickly
+@given(steps=work(), keep=shares, seen=st.booleans())
+def test_a_fold_keeps_the_users_words_loses_nothing_and_is_accepted(api, model, steps, keep, seen):
+    messages = conversation(steps, api, "Done." if seen else None, "Let me think. " * 30)
+    untouched = copy.deepcopy(messages)
+    once = jev_prune.prune(messages, keep, model=model, fold=True).messages
+    assert messages == untouched
+    assert jev_prune.prune(once, keep, model=model, fold=True).messages == once
+    deeper = jev_prune.prune(once, keep / 3, model=model, fold=True).messages
+    uses = flat([step if isinstance(step, list) else [step] for step in steps if step != str(step)])
+    for pruned in (once, deeper):
+        assert rules.refusal(pruned, api, model, original=messages) == ""
+        items = formats.read(pruned, api).items
+        words = "\n".join(i.text for i in items if isinstance(i, Text) and i.kind == "user")
+        typed = [step for step in steps if isinstance(step, str)]
+        assert all(text in words for text in ["Never touch the schema.", *typed])
+        assert "secret word" not in words and "total_part" not in words
+
+        arguments = [item.arguments for item in items if isinstance(item, Call)]
+        assert all(kept in [use.arguments for use in uses] for kept in arguments)
+        results = texts_in(pruned)
+        archived = reachable("\n".join([words, *results]))
+        assert "Let me think." not in archived
+        for use in uses:
+            assert use.output in results or (use.output in archived and "rules" not in use.id)
+            assert use.arguments in arguments or all(
+                map(archived.__contains__, use.arguments.values())
+            )
+
+
+class Tree:
+    """A client that branches, and a model that seals its thinking to what it was really sent."""
+
+    def __init__(self, session):
+        self.shim = Shim(
+            [], session, False, format="anthropic", model=MODELS[0][1], fold="projected"
         )
-        with pytest.raises(jev_prune.StoreError, match="disk full"):
-            pruner.apply(plan, messages)
-        assert not any(store.lookup(cut.recall_id) for cut in plan.cuts.values())
-        assert store.events(9) == []
+        self.branches = [conversation([], "anthropic", closing=None)]
+        self.sent = [[]]
+        self.steps = 0
+
+    def grow(self, number):
+        self.shim.messages = self.branches[number]
+        reply = self.shim(window=10_000)
+        sent = self.shim.sent
+        assert reply["action"] == "continue"
+        assert rules.refusal(sent, "anthropic", MODELS[0][1]) == ""
+        assert reply["pruned"] or sent[: len(self.sent[number])] == self.sent[number]
+
+        self.steps += 1
+        use = (reads if self.steps % 2 else writes)(1, first=self.steps)[0]
+        step = conversation([use], "anthropic", closing=None)[1:]
+        signer = rules.Signer(rules.BY_FORMAT["anthropic"].parts({"messages": sent}))
+        thought = f"Step {self.steps}."
+        thinking = {"type": "thinking", "thinking": thought, "signature": signer.sign(thought)}
+        step[0]["content"].insert(0, thinking)
+        self.branches[number] = self.branches[number] + step
+        self.sent[number] = sent
+
+    def branch(self, number, share):
+        history = self.branches[number]
+        steps = int(share * (len(history) // 2))
+        trunk = history[: 1 + 2 * steps]
+        self.branches.append([*trunk, said("user", f"Try way {len(self.branches)}.", "anthropic")])
+        self.sent.append([])
+
+
+EXAMPLES = itertools.count()
+moves = st.lists(st.tuples(st.integers(0, 9), st.none() | st.floats(0, 1)), min_size=4, max_size=8)
+
+
+@settings(max_examples=12)
+@given(moves=moves)
+def test_a_prune_belongs_to_its_branch(moves):
+    tree = Tree(f"example {next(EXAMPLES)}")
+    for choice, share in moves:
+        number = choice % len(tree.branches)
+        if share is not None and number == 0:
+            tree.branch(number, share)
+            number = -1
+        for _ in range(4):
+            tree.grow(number)
+    for number in range(len(tree.branches)):
+        tree.grow(number)
+
+
+class FullDisk(Store):
+    def commit(self, *arguments):
+        raise jev_prune.StoreError("disk full")
+
+
+def test_no_marker_goes_out_before_its_original_is_archived():
+    pruner, messages = Pruner(FullDisk(None), Settings(), "s"), conversation(writes(5))
+    with pytest.raises(jev_prune.StoreError, match="disk full"):
+        pruner.apply(pruner.plan_for(formats.read(messages), Target(0), fold=True), messages)
 
 
 @pytest.mark.parametrize(

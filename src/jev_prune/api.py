@@ -14,7 +14,7 @@ from jev_prune.pruning.report import Report, report_of
 from jev_prune.scorers import Scorer
 from jev_prune.store import Store, recalls
 
-_HOST = "library"
+HOST = "library"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,26 @@ class Result(Report):
     archived: dict[str, str]
     """From call id to recall id, for every shortened output. `decisions` tells apart equal ids."""
     seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """A caller's arguments, checked. Pins are added to the settings, and the rest replace them."""
+
+    values: dict[str, Any]
+    pin_tools: tuple[str, ...]
+    pin_paths: tuple[str, ...]
+
+    @staticmethod
+    def of(scorer: object, pin_tools: object, pin_paths: object, **others: object) -> "Overrides":
+        given = others | {"scorer": scorer if isinstance(scorer, str) else None}
+        values = {k: settings.checked(k, value) for k, value in given.items() if value is not None}
+        pins = settings.checked("pin_tools", pin_tools), settings.checked("pin_paths", pin_paths)
+        return Overrides(values, *pins)
+
+    def applied_to(self, loaded: settings.Settings) -> settings.Settings:
+        tools, paths = loaded.pin_tools + self.pin_tools, loaded.pin_paths + self.pin_paths
+        return replace(loaded, pin_tools=tools, pin_paths=paths, **self.values)
 
 
 def prune(
@@ -40,7 +60,7 @@ def prune(
     pin_paths: Sequence[str] = (),
     fold: bool = False,
 ) -> Result:
-    """Shorten old tool output in an Anthropic, Chat or Responses message list or request body.
+    """Shorten old tool output in a message list or request body of any API format.
 
     The input is left alone, and what is cut is in the archive before this returns.
 
@@ -52,16 +72,11 @@ def prune(
     fold: also drop old thinking and fold old steps into a record, as far as the budget needs.
     """
     started = time.perf_counter()
-    target, chosen = Target(keep, target_tokens), settings.load()
-    chosen = replace(
-        chosen,
-        scorer=settings.checked("scorer", scorer) if isinstance(scorer, str) else chosen.scorer,
-        pin_tools=chosen.pin_tools + settings.checked("pin_tools", pin_tools),
-        pin_paths=chosen.pin_paths + settings.checked("pin_paths", pin_paths),
-    )
+    target = Target(keep, target_tokens)
+    chosen = Overrides.of(scorer, pin_tools, pin_paths).applied_to(settings.load())
     conversation = formats.read(messages)
     conversation.model = model or conversation.model
-    name = session_name(_HOST, session) if session else name_for(conversation)
+    name = session_name(HOST, session) if session else name_for(conversation)
     with Store.open() as store:
         pruner = Pruner(store, chosen, name, None if isinstance(scorer, str) else scorer)
         plan = pruner.plan_for(conversation, target, fold)
@@ -100,8 +115,13 @@ def recall_tool(format: str = "chat") -> dict[str, Any]:
 
 def run_recall_tool(arguments: str | Mapping[str, Any], session: str | None = None) -> str:
     """Answer a model's call of that tool with one page of text. A mistake is answered in words."""
-    name = session_name(_HOST, session) if session else None
+    name = session_name(HOST, session) if session else None
     with Store.open(create=False) as store:
-        answer = recalls.answer(store, parts.arguments_of(arguments), name)
-    count = len(answer.attachments)
-    return answer.text + f"\n[{count} attachment(s) cannot be shown as text]" * (count > 0)
+        return answer_as_text(store, arguments, name)
+
+
+def answer_as_text(store: Store, arguments: str | Mapping[str, Any], session: str | None) -> str:
+    answer = recalls.answer(store, parts.arguments_of(arguments), session)
+    if not answer.attachments:
+        return answer.text
+    return f"{answer.text}\n[{len(answer.attachments)} attachment(s) cannot be shown as text]"

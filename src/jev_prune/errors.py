@@ -19,3 +19,11 @@ class StoreError(PruneError):
 
 class ScorerError(PruneError):
     """A scorer gave no usable answer. No other scorer stands in for it."""
+
+
+class ContextFullError(PruneError):
+    """What a prune may not take, such as the user's words and the pins, is over the limit."""
+
+    def __init__(self, message: str, tokens_by_kind: dict[str, int] | None = None) -> None:
+        super().__init__(message)
+        self.tokens_by_kind = tokens_by_kind or {}

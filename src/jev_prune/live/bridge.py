@@ -93,7 +93,9 @@ def _as_json(reply: policy.Reply) -> dict[str, Any]:
                 lists["remove"].append(index)
             case InsertRecord() | RestoreMessages():
                 lists["insert"].append(asdict(edit))
-    return asdict(replace(reply, edits=[])) | lists
+    fields = asdict(replace(reply, edits=[], failure=None))
+    del fields["failure"]
+    return fields | lists
 
 
 def respond(line: bytes, on_host: Callable[[str], None] | None = None) -> dict[str, Any]:

@@ -48,6 +48,8 @@ class Reply:
     episode: str | None = None
     why: str = ""
     """For a pause that nobody chose, just its cause."""
+    failure: Exception | None = None
+    """What stopped the prune, if the pause is for that and not for a shortfall."""
 
 
 def step(
@@ -267,7 +269,8 @@ def _not_enough(host: Attempt, gate: Gate, episode: Episode, can_ask: bool) -> R
     remedy = "" if _failed(gate) else ', or set when_full = "prune-then-compact" to let this go on'
     setting = f'when_full is "{session.settings.when_full}"'
     notice = f"jev-prune: paused ({setting}). {why} Compact the session yourself{remedy}."
-    return replace(_reply(session, "pause", notice), why=why)
+    failure = gate.error if _failed(gate) else None
+    return replace(_reply(session, "pause", notice), why=why, failure=failure)
 
 
 def _failed(gate: Gate) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from jev_prune import formats
-from jev_prune.errors import PruneError
+from jev_prune.errors import InputError, PruneError
 from jev_prune.live import budget, depth, recallable
 from jev_prune.live.branch import Branch, Found
 from jev_prune.live.pruner import Pruner, Surveyed, originals_of, session_name
@@ -82,7 +82,7 @@ class Session:
     def load(self) -> None:
         """Read what is committed. Every other method needs this first."""
         found = self._branch.find()
-        if not found.newest and inherit(self._store, self.snapshot):
+        if not found.newest and self.snapshot.may_inherit and inherit(self._store, self.snapshot):
             found = self._branch.find()
         self._show(found)
 
@@ -166,7 +166,7 @@ class Session:
 
     def plan_prune(self, occasion: Occasion) -> Plan:
         if self.fault:
-            raise PruneError(self.fault)
+            raise InputError(self.fault)
         if self.snapshot.via is None:
             raise NothingToPrune(f"this session is not pruned: {recallable.NO_WAY}")
         if self.projected.is_restoring:
@@ -286,12 +286,19 @@ class Session:
     def _goal(self, occasion: Occasion) -> Goal:
         """Depth works in our own estimates, without what the provider counts and we cannot see."""
         survey = self.surveyed.survey
-        spare = int((occasion.limit - self.tokens) / self.scale)
+        spare = int((self._usable(occasion.limit) - self.tokens) / self.scale)
         limit = sum(survey.now) + spare if occasion.limit > 0 else _NO_LIMIT
         can_fold = self.settings.fold and bool(self.snapshot.fold)
         is_early = occasion.trigger == "early"
         share = self.settings.keep_output
         return depth.goal(survey, limit, share, occasion.start, is_early, can_fold)
+
+    def _usable(self, limit: int) -> int:
+        """A request must fit the window even if the estimate is low by its margin."""
+        if not self.snapshot.window:
+            return limit
+        room = self.snapshot.window - self.snapshot.reserve
+        return min(limit, room * self.tokens // max(1, self.tokens + self.estimate.margin))
 
     def _event(self, trigger: str, freed: int) -> Event:
         before, after = self.tokens, self.tokens - int(freed * self.scale)

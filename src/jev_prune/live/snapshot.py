@@ -45,6 +45,8 @@ class Snapshot:
     project: str = ""
     is_name_guessed: bool = False
     """Whether other people's conversations may have the same `session`, by opening alike."""
+    may_inherit: bool = True
+    """Whether excerpts in the history make this a fork of the session that they came from."""
 
 
 def from_json(request: Mapping[str, Any]) -> Snapshot:
