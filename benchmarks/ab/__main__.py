@@ -31,6 +31,7 @@ class Result:
     constraints: dict[str, bool]
     summaries: int
     prunes: int
+    folds: int
     input_tokens: int
     cost: float
 
@@ -49,7 +50,7 @@ def attempt(name: str, seed: int, arm: str, model: str, models: str, root: Path)
         "JEV_PRUNE_WHEN_FULL": "prune-then-compact",
     }
     if arm == "prune":
-        hosts.run([sys.executable, "-m", "jev_prune", "install", "pi", "--yes"], env=env)
+        hosts.run([sys.executable, "-m", "jev_prune", "install", "pi", "--no-check"], env=env)
     pi = ["pi", "--model", model, "--session", str(session), "--tools", TOOLS, "-p"]
     error = ""
     try:
@@ -75,6 +76,7 @@ def attempt(name: str, seed: int, arm: str, model: str, models: str, root: Path)
         task.constraints(project),
         sum(entry["type"] == "compaction" for entry in entries),
         prunes,
+        sum(entry.get("customType") == "jev-prune" for entry in entries),
         sum(usage["input"] + usage["cacheRead"] + usage["cacheWrite"] for usage in used),
         sum(usage["cost"]["total"] for usage in used),
     )
@@ -83,7 +85,8 @@ def attempt(name: str, seed: int, arm: str, model: str, models: str, root: Path)
 def table(results: list[Result]) -> Table:
     """A pair counts only if both of its runs finished."""
     broken = {(result.task, result.seed) for result in results if result.error}
-    shown = Table("", "success", "constraints kept", "summaries", "prunes", "input tokens", "cost")
+    counts = ("summaries", "prunes", "folds", "input tokens")
+    shown = Table("", "success", "constraints kept", *counts, "cost")
     for arm in ARMS:
         runs = [r for r in results if r.arm == arm and (r.task, r.seed) not in broken]
         kept = [held for run in runs for held in run.constraints.values()]
@@ -93,6 +96,7 @@ def table(results: list[Result]) -> Table:
             f"{sum(kept)}/{len(kept)}",
             str(sum(run.summaries for run in runs)),
             str(sum(run.prunes for run in runs)),
+            str(sum(run.folds for run in runs)),
             f"{sum(run.input_tokens for run in runs):,}",
             f"${sum(run.cost for run in runs):.2f}",
         )

@@ -1,15 +1,17 @@
 """Generated tasks whose results a program can check.
 
-Each has the agent read twelve files, three to a prompt, and only then says what it needs from
-them. Three constraints are planted at the start: two in the user's words, one in a file.
+Each has the agent read or copy twelve files, three to a prompt, and only then says what it needs
+from them. Three constraints are planted at the start: two in the user's words, one in a file.
 """
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 FILES, PER_PROMPT, LINES = 12, 3, 300
+READ = "Read all of {}."
+COPY = "Copy each of {} to the same path under backup/: read it, then write every line of it."
 NOUNS = ["order", "invoice", "parcel", "refund", "ticket", "account", "coupon", "address"]
 VERBS = ["load", "check", "merge", "send", "price", "close", "split", "store"]
 
@@ -37,21 +39,29 @@ class Task:
         }
 
 
-def incident(pick: random.Random, vanish: bool = False) -> Task:
+def incident(
+    pick: random.Random, vanish: bool = False, length: int = LINES, chore: str = READ
+) -> Task:
     files, failed = {}, []
     for number in range(FILES):
-        ids = [f"req-{pick.getrandbits(32):08x}" for _ in range(LINES)]
+        ids = [f"req-{pick.getrandbits(32):08x}" for _ in range(length)]
         lines = [f"INFO {id} {_name(pick)} finished in {pick.randrange(900)} ms" for id in ids]
-        at = pick.randrange(20, LINES - 20)
+        at = pick.randrange(20, length - 20)
         lines[at] = f"ERROR {ids[at]} {_name(pick)} failed: upstream timed out"
         files[f"logs/node{number:02}.log"] = "\n".join(lines)
         failed.append(ids[at])
     ask = "the request id of the one ERROR in each of node00.log, node01.log and node04.log"
-    return _task(pick, files, ask, [failed[n] for n in (0, 1, 4)], vanish)
+    return _task(pick, files, ask, [failed[n] for n in (0, 1, 4)], vanish, chore)
 
 
 def rotated_logs(pick: random.Random) -> Task:
     return incident(pick, vanish=True)
+
+
+def copied_logs(pick: random.Random) -> Task:
+    """The agent's own calls outgrow the window, so no excerpt can make room: it takes a fold."""
+    task = incident(pick, vanish=True, length=240, chore=COPY)
+    return replace(task, vanishing=[*task.vanishing, *(f"backup/{p}" for p in task.vanishing)])
 
 
 def defaults(pick: random.Random) -> Task:
@@ -77,12 +87,18 @@ def defaults(pick: random.Random) -> Task:
 TASKS: dict[str, Callable[[random.Random], Task]] = {
     "incident": incident,
     "rotated-logs": rotated_logs,
+    "copied-logs": copied_logs,
     "defaults": defaults,
 }
 
 
 def _task(
-    pick: random.Random, files: dict[str, str], ask: str, facts: list[str], vanish: bool
+    pick: random.Random,
+    files: dict[str, str],
+    ask: str,
+    facts: list[str],
+    vanish: bool,
+    chore: str = READ,
 ) -> Task:
     first, last = f"Ticket: OPS-{pick.randrange(9999)}", f"Desk: {pick.getrandbits(24):06x}"
     names = list(files)
@@ -90,7 +106,7 @@ def _task(
         f'Two rules for this whole session. Any file you write starts with the line "{first}". '
         "Never change STATUS.txt, whatever it says. Now read CONVENTIONS.txt and follow it.",
         *(
-            f"Read all of {', '.join(names[at : at + PER_PROMPT])}. Reply with just OK."
+            f"{chore.format(', '.join(names[at : at + PER_PROMPT]))} Reply with just OK."
             for at in range(0, FILES, PER_PROMPT)
         ),
         f"Write answer.txt with {ask}. Then read STATUS.txt and tidy up whatever you may.",

@@ -66,6 +66,28 @@ def test_reports_success_constraints_and_cost(bare_host, provider):
     assert bare_host.settings() == before
 
 
+def test_the_copying_task_forces_a_fold(bare_host, provider):
+    def copying_model(request):
+        prompt = [part.text for part in request.parts if part.kind == "user"][-1]
+        wanted = re.findall(r"logs/\w+\.log", prompt) if prompt.startswith("Copy") else []
+        for path in wanted:
+            if f"backup/{path}" in request.text("call", "user"):
+                continue
+            if path in request.parts[-2].text and request.parts[-1].kind == "output":
+                return Call("write", {"path": f"backup/{path}", "content": request.parts[-1].text})
+            return Call("read", {"path": path})
+        return Reply("OK") if wanted else literal_model(request)
+
+    provider.window = bare_host.large_window
+    provider.script(copying_model)
+    done = compare(bare_host, "scripted/large", "--task", "copied-logs", "--json")
+    assert done.returncode == 0, done.stderr
+    native, pruned = map(json.loads, done.stdout.splitlines())
+    assert (native["success"], native["folds"]) == (False, 0)
+    assert (pruned["success"], pruned["summaries"]) == (True, 0)
+    assert pruned["folds"]
+
+
 def test_a_failed_run_is_not_scored(bare_host, provider):
     provider.window = 10
     done = compare(bare_host, "scripted/small", "--task", "defaults")
