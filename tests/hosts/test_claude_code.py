@@ -12,7 +12,7 @@ from tests.hosts.drivers.claude_code import ClaudeCode
 from tests.hosts.provider import DONE, Call
 from tests.hosts.sandbox import until
 from tests.hosts.task import PROMPT, markers, needle, once
-from tests.hosts.test_scenarios import GO_ON, assert_pruned, reach_question, standing
+from tests.hosts.test_scenarios import GO_ON, assert_pruned, calls_of, reach_question, standing
 from tests.hosts.tmux import Terminal, assert_snapshot
 
 ERRAND = "Errand: read all the logs."
@@ -128,12 +128,10 @@ def test_rapid_refills_end_the_turn_with_nothing_lost(host, task, provider):
 # What a rebuilt row would lose
 
 
-@pytest.mark.parametrize("model", ["claude-sonnet-5-6", "claude-sonnet-4-6"])
-def test_what_hangs_on_a_result_survives(host, task, provider, model):
-    """The older model also gets a token countdown on every result, which must not pin them all."""
+def attach_things(host, task, model, bulk):
+    """Start a turn whose first steps get attachments. Returns the session and their words."""
+    provider = host.provider
     host.thinking = model == host.model
-    host.sandbox.env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = "130000"
-    provider.window = 130_000
     words = ["Root rule.", "Nested rule.", "Hook's context.", "Skill's body.", "Typed mid-turn."]
     write = host.sandbox.write
     write("CLAUDE.md", words[0])
@@ -156,10 +154,19 @@ def test_what_hangs_on_a_result_survives(host, task, provider, model):
         task.reply(hooked, task.read(2000)),
         task.reply(Call("Skill", {"skill": "audit"})),
         once(interrupt),
-        task.fill(rounds=2),
+        bulk,
     )
     session.send(PROMPT)
     until(lambda: len(provider.tasks) > 4, "the message to be typed")
+    return session, words
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-5-6", "claude-sonnet-4-6"])
+def test_what_hangs_on_a_result_survives(host, task, provider, model):
+    """The older model also gets a token countdown on every result, which must not pin them all."""
+    host.sandbox.env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = "130000"
+    provider.window = 130_000
+    session, words = attach_things(host, task, model, task.fill(rounds=2))
     assert session.finish("Prune") == 2
     assert_pruned(provider)
     assert [provider.tasks[-1].text().count(said) for said in words] == [1] * len(words)
@@ -167,6 +174,52 @@ def test_what_hangs_on_a_result_survives(host, task, provider, model):
     session.close()
     host.open(resume=session.id, model=model).turn(GO_ON)
     assert [provider.tasks[-1].text().count(said) for said in words] == [1] * len(words)
+
+
+def test_what_hangs_on_a_result_survives_a_fold_and_its_undo(host, task, provider):
+    def counts():
+        return {said: provider.tasks[-1].text().count(said) for said in [PROMPT, *words]}
+
+    bulk = task.write_until(lambda request: request.tokens > 52_000)
+    session, words = attach_things(host, task, host.model, bulk)
+    session.finish()
+    session.turn(GO_ON)
+    whole, once_each = provider.tasks[-1], dict.fromkeys([PROMPT, *words], 1)
+
+    session.command("/prune")
+    session.turn(GO_ON)
+    assert "cat service/notes.txt" not in provider.tasks[-1].text("call")
+    # A passing note goes to the archive with its step. Words and rules go into the record.
+    assert counts() == once_each | {"Hook's context.": 0}
+    assert "Hook's context." in host.sandbox.cli("recall", "--search", "Hook's context").stdout
+
+    session.command("/prune undo")
+    session.turn(GO_ON)
+    assert calls_of(provider.tasks[-1]) == calls_of(whole)
+    assert counts() == once_each
+    assert not provider.refused
+
+
+@standing("prune")
+def test_steps_fold_though_a_hook_speaks_after_each(host, task, provider):
+    host.sandbox.write("CLAUDE.md", "Root rule.")
+    output = {"hookEventName": "PostToolUse", "additionalContext": "Formatted."}
+    host.sandbox.write("context.json", {"hookSpecificOutput": output})
+    hook = {"matcher": "Write", "hooks": [{"type": "command", "command": "cat context.json"}]}
+    host.set(hooks={"PostToolUse": [hook]})
+    provider.script(*(task.write() for _ in range(16)))
+    session = host.open()
+    session.turn(PROMPT)
+    assert session.results[-1]["result"] == DONE
+    assert all(request.text().count("Root rule.") == 1 for request in provider.tasks)
+    folded = provider.tasks[-1]
+    session.close()
+
+    host.sandbox.cli("uninstall", host.name)
+    host.open(resume=session.id).turn(GO_ON)
+    assert task.folded_write(provider.tasks[-1]) == task.folded_write(folded)
+    assert calls_of(provider.tasks[-1]) == calls_of(folded)
+    assert not provider.summaries
 
 
 def test_only_invalidated_thinking_goes(host, task, provider):
@@ -360,7 +413,8 @@ def test_a_question_that_the_host_declines_prunes(host, task, provider):
 
 
 @standing("prune")
-def test_a_standing_answer_prunes_between_turns(host, task, provider):
+def test_early_prunes_come_between_turns(host, task, provider):
+    host.sandbox.env["JEV_PRUNE_PRUNE_EARLY"] = "true"
     del host.sandbox.env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"]
     provider.script(task.read_to(150_000))
     screen = terminal(host, "--model", host.large_model)

@@ -8,9 +8,17 @@ import zlib
 import pytest
 
 from tests.hosts.drivers.pi import Pi
-from tests.hosts.provider import DONE, Call, Reply
+from tests.hosts.provider import DONE, SUMMARY, Call, Reply
 from tests.hosts.task import PROMPT, markers, once
-from tests.hosts.test_scenarios import GO_ON, assert_pruned, assert_recalls, reach_question
+from tests.hosts.test_scenarios import (
+    GO_ON,
+    assert_pruned,
+    assert_recalls,
+    assert_recalls_a_write,
+    calls_of,
+    reach_question,
+    without_folds,
+)
 from tests.hosts.tmux import Terminal, assert_snapshot
 
 
@@ -112,7 +120,8 @@ def test_other_wire_formats(host, task, provider):
 
 
 @pytest.mark.parametrize("when_full", ["prune"])
-def test_standing_answer_prunes_early(host, task, provider):
+def test_early_prunes(host, task, provider):
+    host.sandbox.env["JEV_PRUNE_PRUNE_EARLY"] = "true"
     provider.script(task.fill())
     host.open(model=host.large_model).turn(PROMPT)
     assert max(request.tokens for request in provider.tasks) < host.large_window * 0.75
@@ -141,6 +150,7 @@ def test_image_comes_back(host, task, provider):
 
 def test_pause_after_overflow_is_not_success(host, task, provider):
     """Left to itself, Pi exits with 0 when the compaction after an overflow is cancelled."""
+    without_folds(host)
     provider.window = 30_000
     provider.script(task.fill(talk=True))
     result = host.headless(PROMPT)
@@ -210,6 +220,67 @@ def test_half_applied_edits_are_finished(host, task, provider):
     file.write_text("".join(lines[: edits[1]]))
     host.open(resume=session.id).turn(GO_ON)
     assert provider.tasks[-1].outputs == pruned.outputs
+
+
+def fold_some(host, task):
+    host.provider.script(task.write_until(lambda request: request.tokens > 30_000))
+    session = host.open()
+    session.turn(PROMPT)
+    session.turn(GO_ON)
+    whole = host.provider.tasks[-1]
+    session.command("/prune")
+    session.turn(GO_ON)
+    task.folded_write(host.provider.tasks[-1])
+    return session, whole
+
+
+def test_a_half_written_fold_is_finished(host, task, provider):
+    session, _ = fold_some(host, task)
+    session.close()
+    folded = provider.tasks[-1]
+    file = host.sandbox.project / session.id
+    lines = file.read_text().splitlines(keepends=True)
+    removals = [at for at, line in enumerate(lines) if '"replacement":null' in line]
+    # The first prompt and a call are gone, but not that call's result.
+    file.write_text("".join(lines[: removals[2]]))
+    host.open(resume=session.id).turn(GO_ON)
+    assert provider.tasks[-1].prefix == folded.prefix
+
+
+def test_going_back_to_before_a_fold_unfolds(host, task, provider):
+    session, whole = fold_some(host, task)
+    first = session.request("get_fork_messages")["messages"][1]
+    session.request("fork", entryId=first["entryId"])
+    session.turn("Another way.")
+    assert calls_of(provider.tasks[-1]) == calls_of(whole)
+
+
+def test_a_fold_outlasts_the_extension(host, task, provider):
+    session, _ = fold_some(host, task)
+    session.close()
+    folded = provider.tasks[-1]
+    host.open(resume=session.id, options=["--no-extensions"]).turn(GO_ON)
+    assert calls_of(provider.tasks[-1]) == calls_of(folded)
+    assert task.folded_write(provider.tasks[-1]) == task.folded_write(folded)
+    assert PROMPT in provider.tasks[-1].text("user")
+
+
+@pytest.mark.parametrize(("driver", "when_full"), [(OnMessages, "prune")])
+def test_a_fold_in_one_turn_after_a_summary(host, task, provider):
+    """No message of the user's is left to carry the record, and the thinking is bound."""
+    provider.script(task.write_until(lambda request: request.tokens > 30_000))
+    session = host.open()
+    session.turn(PROMPT)
+    session.request("bash", command="echo ran by hand")
+    session.command("/compact")
+    summaries = len(provider.summaries)
+    provider.script(*(task.write() for _ in range(12)))
+    session.turn(GO_ON)
+    assert_recalls_a_write(host, task, session)
+    assert SUMMARY in provider.tasks[-1].text()
+    assert provider.tasks[-1].text().count("Ran `echo ran by hand`") == 1
+    assert len(provider.summaries) == summaries
+    assert not provider.refused
 
 
 def test_markers_name_the_shell_if_the_tool_is_left_out(host, task, provider):

@@ -421,7 +421,8 @@ def test_fold(host, task, provider):
 def test_fold_survives(host, task, provider):
     """An undo, a kill, a fork, a resume, a rewind and a native compaction, one after another."""
     step = provider.count(log(0, WRITTEN * 5 // 2))
-    provider.script(task.write_until(lambda request: request.tokens > host.limit - 2 * step - 2000))
+    nearly_fill = task.write_until(lambda request: request.tokens > host.limit - 2 * step - 2000)
+    provider.script(nearly_fill)
     session = host.open()
     session.turn(PROMPT)
     session.turn(GO_ON)
@@ -435,6 +436,8 @@ def test_fold_survives(host, task, provider):
     assert calls_of(provider.tasks[-1]) == calls_of(whole)
     assert provider.tasks[-1].text("user").count(PROMPT) == 1
 
+    provider.script(nearly_fill)  # An undo may leave the thinking out.
+    session.turn(GO_ON)
     session.command("/prune")
     session.turn(GO_ON)
     folded = provider.tasks[-1]

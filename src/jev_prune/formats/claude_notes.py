@@ -15,7 +15,7 @@ _SETUP = re.compile(
     rf"{_OPEN}\s*(?:# Environment\n|You are powered by the model|Today's date is"
     r"|The following deferred tools are now available|Available agent types for the Agent tool"
     r"|The following skills are available for use|Codebase and user instructions are shown below"
-    r"|Attribution for git commits)"
+    r"|Attribution for git commits|# MCP Server Instructions\n)"
 )
 _MID_TURN = re.compile(rf"{_OPEN}\s*The user sent ")
 _OUR_COMMAND = re.compile(

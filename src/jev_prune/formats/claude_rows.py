@@ -248,4 +248,5 @@ def _text(words: str, row: int, is_note: bool) -> Text:
     return Text("system", words, is_injected=True, at=at) if is_note else Text("user", words, at=at)
 
 
-FORMAT = Format(read=read, restorable=restorable)
+# Thinking has a row to itself.
+FORMAT = Format(read=read, restorable=restorable, drop_thinking=lambda row, at: None)
