@@ -144,8 +144,10 @@ def test_a_small_result_stays_whole_though_its_image_goes():
 def test_a_sub_agents_report_keeps_its_conclusion(wrap):
     report = f"The cache is to blame.\n{LOG}\n## Verdict\nEvict on write.\n{LOG}\nShip it today."
     shown, _ = barest("task", {"prompt": "Why?"}, wrap(report))
-    assert all(words in shown for words in ("to blame", "Evict on write", "Ship it today", "a41"))
+    assert all(words in shown for words in ("to blame", "Evict on write", "a41"))
     assert "object 60 " not in shown
+    shown, _ = barest("task", {"prompt": "Why?"}, wrap(f"I looked.\n{LOG}\nSo evict on write."))
+    assert "So evict on write." in shown
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def test_what_an_unchanged_stub_points_at_is_pinned():
 )
 def test_the_users_pins(options):
     use = Use("a", FILLER, "read", {"path": "/app/db/schema.sql"})
-    assert decision_on(use, **options).reason == "pinned in your settings"
+    assert decision_on(use, **options).reason == "pinned by you"
 
 
 def test_a_result_without_its_call_and_a_call_without_its_result_stay():

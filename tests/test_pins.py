@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from jev_prune.model.conversation import Call, Conversation, Output, Text
+from jev_prune.model.conversation import CANNOT_SHORTEN, Call, Conversation, Output, Text
 from jev_prune.pruning import pins
 from jev_prune.pruning.survey import survey
 from jev_prune.settings import Settings
@@ -122,3 +122,15 @@ def test_only_what_cannot_be_paired_is_pinned():
     call, output = Call("0", "bash", {}), Output("0", RULES)
     assert reasons_in([call, output, call, call, output, output]) == ["", "", ""]
     assert reasons_in([call, call, output, Output("9", RULES)]) == [pins.UNPAIRED] * 2
+
+
+def test_any_other_reason_outranks_a_shape_that_cannot_be_shortened():
+    output = Output("0", RULES, pin=CANNOT_SHORTEN)
+    items = [Call("0", "bash", {}), output, Call("0", "Skill", {}), output]
+    assert reasons_in(items) == [CANNOT_SHORTEN, pins.SKILL]
+
+
+def test_an_output_before_the_providers_summary_is_left_alone():
+    step = [Call("0", "bash", {}), Output("0", RULES)]
+    summary = Text("system", "So far: nothing.", is_compaction=True)
+    assert reasons_in([*step, summary, *step]) == [pins.SUMMARISED, ""]

@@ -1,19 +1,14 @@
 """The text that stands in for a shortened output: original lines, and a marker for each gap.
 
-def parse(text):
-    return loads(text)
-[lines 3-118 pruned: recall 4qzk7m2xw6bna]
-def main():
-[lines 120-164 pruned]
+`markers` has the markers' words, and `frames` says what stays in any case.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from jev_prune.model.conversation import Call, Output, Range
+from jev_prune.model.conversation import Output, Range
 from jev_prune.pruning import markers
-from jev_prune.pruning.actions import Action
 from jev_prune.pruning.markers import FIRST_MARKER_TOKENS as FIRST_MARKER_TOKENS
 from jev_prune.pruning.markers import ID_LENGTH as ID_LENGTH
 from jev_prune.pruning.markers import LATER_MARKER_TOKENS as LATER_MARKER_TOKENS
@@ -40,12 +35,8 @@ class Cut:
         return tuple(piece for piece in self.pieces if not isinstance(piece, str))
 
 
-def cut_of(
-    exchange: Exchange | Output, kept: Sequence[Range], recall_id: str, via: str = VIA_TOOL
-) -> Cut:
+def cut_of(exchange: Exchange, kept: Sequence[Range], recall_id: str, via: str = VIA_TOOL) -> Cut:
     """The cut that keeps these ranges, with a marker for each gap."""
-    if isinstance(exchange, Output):
-        exchange = Exchange(0, Call("", "", None), Action("other"), exchange, 0)
     is_stale = exchange.is_stale and bool(kept)
     made: list[Range | str] = []
     is_named = False

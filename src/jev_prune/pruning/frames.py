@@ -12,7 +12,7 @@ from jev_prune.pruning.ratings import Exchange
 
 SMALL = 160
 """A text of fewer characters is all frame, not counting a host's header."""
-ERROR_CHARS = 160
+ERROR_CHARS = 120
 REPORT_CHARS = 200
 """About how much stays of each part of an error, and of a report."""
 _LONGEST_LINE = 1000
@@ -77,12 +77,14 @@ def _error(text: str, status: shapes.Status) -> Iterator[Range]:
 
 
 def _conclusion(text: str, report: Range) -> Iterator[Range]:
-    """A report's opening, its ending, and the sections that say that they conclude it."""
+    """A report's opening, and the sections that say that they conclude it, or else its ending."""
     start, end = report
     yield start, min(start + REPORT_CHARS, end)
-    for heading in islice(_CONCLUSION.finditer(text, start, end), _MOST_CONCLUSIONS):
+    headings = list(islice(_CONCLUSION.finditer(text, start, end), _MOST_CONCLUSIONS))
+    for heading in headings:
         yield heading.start(), min(heading.start() + REPORT_CHARS, end)
-    yield _ending(text, report, REPORT_CHARS)
+    if not headings:
+        yield _ending(text, report, REPORT_CHARS)
 
 
 def _ending(text: str, within: Range, size: int) -> Range:

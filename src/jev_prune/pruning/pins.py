@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from jev_prune.model.conversation import Conversation, seen_until
+from jev_prune.model.conversation import CANNOT_SHORTEN, Conversation, seen_until
 from jev_prune.pruning import shapes
 from jev_prune.pruning.ratings import Exchange
 from jev_prune.settings import Settings
@@ -22,7 +22,8 @@ DECISION = "a permission decision"
 PLAN = "the current plan"
 BEHIND_STUB = 'a later "unchanged" result points at it'
 RECALLED = "just recalled"
-BY_USER = "pinned in your settings"
+BY_USER = "pinned by you"
+SUMMARISED = "the provider reads its own summary instead"
 
 RECALL_LASTS = 10
 """Calls for which a recalled output stays pinned."""
@@ -93,6 +94,9 @@ def apply(conversation: Conversation, exchanges: Sequence[Exchange], settings: S
     ):
         if exchange.pin in ("", SKILL):
             exchange.pin = reason
+    # Last, since a fold may still take such an output if it has no other pin.
+    for exchange in exchanges:
+        exchange.pin = exchange.pin or exchange.output.pin
 
 
 _Pins = Iterator[tuple[Exchange, str]]
@@ -105,7 +109,7 @@ def _by_structure(conversation: Conversation, exchanges: Sequence[Exchange]) -> 
             yield exchange, UNSEEN
         elif exchange.call_position is None:
             yield exchange, UNPAIRED
-        elif exchange.output.pin:
+        elif exchange.output.pin not in ("", CANNOT_SHORTEN):
             yield exchange, exchange.output.pin
 
 

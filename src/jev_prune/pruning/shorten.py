@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from jev_prune.model import tokens
 from jev_prune.model.conversation import Output
-from jev_prune.pruning import excerpt, select
+from jev_prune.pruning import excerpt, markers, select
 from jev_prune.pruning.excerpt import Cut
 from jev_prune.pruning.ratings import Exchange, Rating
 from jev_prune.pruning.survey import Survey, size_of
@@ -20,7 +20,7 @@ def shorten(
     ratings: Mapping[int, Rating],
     room: int,
     name: Callable[[Output], str],
-    via: str = excerpt.VIA_TOOL,
+    via: str = markers.VIA_TOOL,
 ) -> dict[int, Cut]:
     """The cuts, by position, that fit the unpinned `exchanges` into `room` tokens.
 

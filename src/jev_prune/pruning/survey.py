@@ -1,7 +1,7 @@
 """A conversation measured and pinned: everything a prune can know before any scorer runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from jev_prune.model import tokens
 from jev_prune.model.conversation import Call, Conversation, Output, Text, Thinking
@@ -59,7 +59,7 @@ def survey(
 ) -> Survey:
     """`edited_later` gives, by path, the position before which a folded step last edited it."""
     items, model = conversation.items, conversation.model
-    whole = [tokens.of_item(item, model) for item in items]
+    whole = tokens.of_items(items, model)
     now = whole.copy()
     call_positions = pair(items)
     exchanges = []
@@ -70,27 +70,35 @@ def survey(
         call = None if call_position is None else items[call_position]
         if not isinstance(call, Call):
             call = Call(output.call_id, "", None)
-        action = action_of(call)
-        frame = frame_of(action, output)
-        attached = sum(tokens.of_attachment(each, model) for each in output.attachments)
-        exchanges.append(
-            Exchange(
-                position,
-                call,
-                action,
-                output,
-                tokens=whole[position] - attached - tokens.framing(output, model),
-                attached=attached,
-                call_position=call_position,
-                frame=frame.ranges,
-                is_wrapped=frame.is_wrapped,
-            )
-        )
-        if cut := cuts.get(position):
-            now[position] = size_of(shortened(output, cut), cut, model)
+        if whole[position]:
+            exchange = _exchange(position, call, output, whole[position], model)
+            if cut := cuts.get(position):
+                now[position] = size_of(shortened(output, cut), cut, model)
+        else:
+            # It stands before the provider's own summary, and takes no room.
+            output = replace(output, pin=pins.SUMMARISED)
+            exchange = Exchange(position, call, action_of(call), output, tokens=0)
+        exchange.call_position = call_position
+        exchanges.append(exchange)
     staleness.mark(exchanges, edited_later or {})
     pins.apply(conversation, exchanges, settings)
     return Survey(conversation, cuts, exchanges, whole, now)
+
+
+def _exchange(position: int, call: Call, output: Output, size: int, model: str) -> Exchange:
+    action = action_of(call)
+    frame = frame_of(action, output)
+    attached = sum(tokens.of_attachment(each, model) for each in output.attachments)
+    return Exchange(
+        position,
+        call,
+        action,
+        output,
+        tokens=size - attached - tokens.framing(output, model),
+        attached=attached,
+        frame=frame.ranges,
+        is_wrapped=frame.is_wrapped,
+    )
 
 
 def size_of(shown: Output, cut: Cut | None, model: str) -> int:
