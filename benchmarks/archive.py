@@ -33,8 +33,7 @@ def measure(steps):
                 for number in range(OUTPUTS_EACH):
                     output = Output("call", f"{next(texts)}\nmark_{session}_{number}_end")
                     outputs[store.recall_id(session, str(number))] = Archived(output, "read")
-                with store.db.transaction():
-                    store.archive(session, outputs)
+                store.commit(session, outputs)
             oldest, size = store.recall_id("0", "0"), store.check()
 
         def opened(run):

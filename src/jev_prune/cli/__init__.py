@@ -20,6 +20,7 @@ COMMANDS = {
     "doctor": "check that the plugins load and the archive works",
     "log": "list past prunes and what they freed",
     "forget": "remove outputs from the archive for good",
+    "copy": "copy a SQLite archive into the shared PostgreSQL one",
     "replay": "show what pruning would have done to recorded sessions",
     "evaluate": "measure what selection loses on recorded sessions",
     "train": "retrain the local scorer on recorded sessions",

@@ -29,12 +29,16 @@ def run(args: argparse.Namespace) -> int:
     for event in reversed(events):
         when = time.strftime("%Y-%m-%d %H:%M", time.localtime(event.time))
         freed = event.tokens_before - event.tokens_after
-        dropped = f", {event.thinking_dropped} thinking block(s)" * bool(event.thinking_dropped)
-        # Never folded: the name is for copying into `forget --session`.
-        console.print(f"{when}  {event.session}", style="dim", soft_wrap=True)
+        changed = [f"{event.outputs} output(s)"]
+        if event.thinking_dropped:
+            changed.append(f"{event.thinking_dropped} thinking block(s)")
+        if event.steps_folded:
+            changed.append(f"{event.steps_folded} folded step(s)")
+        # Never wrapped: the name is for copying into `forget --session`.
+        console.print(f"{when}  {terminal.one_line(event.session)}", style="dim", soft_wrap=True)
         console.print(
             f"  {terminal.one_line(event.trigger)}: {event.tokens_before:,} -> "
             f"{event.tokens_after:,} tokens, {abs(freed):,} {'freed' if freed >= 0 else 'restored'}"
-            f" in {event.outputs} output(s){dropped}"
+            f" in {', '.join(changed)}"
         )
     return 0

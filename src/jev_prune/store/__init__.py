@@ -1,125 +1,140 @@
-"""The archive of original outputs, and each session's committed projection."""
+"""The archive of originals, and each session's prunes. One call commits both."""
 
+import atexit
 import base64
+import contextlib
 import hashlib
-import json
-import threading
+import os
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Self
 
-from jev_prune import settings
 from jev_prune.errors import RecallError, StoreError
-from jev_prune.model.conversation import Attachment, Output
-from jev_prune.store.database import Database, decode, encode
+from jev_prune.model.conversation import Output
+from jev_prune.store import outputs, sessions
+from jev_prune.store.database import encode
+from jev_prune.store.location import Location, connect, default_path, resolve
 from jev_prune.store.records import Archived, Event, Head, StoredPrune, Totals
 
-__all__ = ["Archived", "Event", "Head", "State", "Store", "StoredPrune", "Totals", "default_path"]
+__all__ = ["Archived", "Event", "Head", "Store", "StoredPrune", "Totals", "default_path"]
 
 _TOUCH_SECONDS = 600
-_SHARED: dict[Path, tuple[int, "Store"]] = {}
-_SHARED_LOCK = threading.Lock()
-
-
-@dataclass(frozen=True, slots=True)
-class State:
-    """What is committed for one session. The store does not look inside the strings."""
-
-    revision: int = 0
-    anchor: str = ""
-    projection: str = ""
-
-
-def default_path() -> Path:
-    return settings.home() / "archive.sqlite"
 
 
 class Store:
-    def __init__(self, path: Path | None) -> None:
-        """With no path, nothing reaches the disk. One store may be shared between threads."""
-        self.db = Database(path)
-        self.location = str(path or "memory")
-        self._secret: bytes = self.db.run("SELECT secret FROM meta")[0][0]
+    """Safe to share between threads. Reading never waits for a writer.
+
+    If its file is deleted or replaced, or its server restarts, it goes on with what is there now.
+    """
+
+    def __init__(self, location: Location | None) -> None:
+        """With no location, nothing reaches the disk."""
+        self.database = connect(None if location is None else resolve(location))
+        """For the modules of this package only."""
 
     @classmethod
-    def open(cls, create: bool = True, location: str | Path | None = None) -> Self:
-        """The user's archive. If there is none and `create` is false, an empty one in memory."""
-        path = Path(location or default_path())
-        return cls(path if create or path.exists() else None)
+    def open(cls, create: bool = True, location: Location | None = None) -> Self:
+        """By default the archive that the settings name.
+
+        If its file is missing and `create` is false, an empty one in memory.
+        """
+        found = resolve(location)
+        if isinstance(found, Path) and not create and not found.exists():
+            return cls(None)
+        return cls(found)
 
     @staticmethod
-    def shared(location: str | Path | None = None) -> "Store":
+    def shared(location: Location | None = None) -> "Store":
         """This process's open store. Ask again for every request, and never close it."""
-        path = Path(location or default_path())
-        with _SHARED_LOCK:
-            if path not in _SHARED or not path.exists() or path.stat().st_ino != _SHARED[path][0]:
-                store = Store(path)
-                _SHARED[path] = path.stat().st_ino, store
-            return _SHARED[path][1]
+        return _SHARED.get(resolve(location))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.db.close()
+        self.database.close()
+
+    @property
+    def location(self) -> str:
+        """Fit to print: it has no password."""
+        return self.database.location
+
+    @property
+    def db(self) -> SimpleNamespace:
+        """To go, once `doctor` uses `location`."""
+        return SimpleNamespace(path=self.location)
+
+    def projections(self, host: str) -> dict[str, str]:
+        """To go, once Codex's uninstaller uses `sessions`."""
+        return {}
+
+    # Originals.
 
     def recall_id(self, session: str, fingerprint: str) -> str:
         """The same for the same output of one session, and unguessable without this archive."""
         name = encode(f"{fingerprint}:{session}")
-        keyed = hashlib.blake2b(name, key=self._secret, digest_size=8).digest()
+        keyed = hashlib.blake2b(name, key=self.database.secret, digest_size=8).digest()
         return base64.b32encode(keyed).decode().rstrip("=").lower()
 
     def get(self, recall_id: str) -> Archived:
-        found = self._get(recall_id)
-        if found.kind == "internal":
-            raise RecallError(f"no archived output has the id {recall_id[:40]!r}")
-        return found
-
-    def _get(self, recall_id: str) -> Archived:
-        rows = self.db.run(
-            "SELECT forgotten, call_id, label, text, attachments, kind FROM outputs WHERE id = ?",
-            [ascii(recall_id)[1:-1]],
-        )
-        if not rows:
-            raise RecallError(f"no archived output has the id {recall_id[:40]!r}")
-        forgotten, call_id, label, text, attached, kind = rows[0]
-        if forgotten is not None:
-            day = time.strftime("%Y-%m-%d", time.localtime(forgotten))
+        """What a model or a user asks for, which counts as a recall."""
+        with self.database.read() as tx:
+            row = next(outputs.read(tx, [recall_id]), None)
+        if row and row.forgotten is not None:
+            day = time.strftime("%Y-%m-%d", time.localtime(row.forgotten))
             raise RecallError(f"output {recall_id} was forgotten on {day} and cannot be recalled")
-        attachments = tuple(Attachment(*fields) for fields in json.loads(attached))
-        return Archived(Output(decode(call_id), decode(text), attachments), decode(label), kind)
+        if row is None or row.archived is None or row.archived.kind == "internal":
+            raise RecallError(f"no archived output has the id {recall_id[:40]!r}")
+        self.database.count_recall()
+        return row.archived
 
     def lookup(self, recall_id: str) -> Output | None:
-        try:
-            return self._get(recall_id).output
-        except RecallError:
-            return None
+        return self.lookup_many([recall_id]).get(recall_id)
 
     def lookup_many(self, recall_ids: Iterable[str]) -> dict[str, Output]:
-        return {key: output for key in recall_ids if (output := self.lookup(key))}
+        """Those that are there, of every kind."""
+        wanted = list(recall_ids)
+        if not wanted:
+            return {}
+        with self.database.read() as tx:
+            rows = outputs.read(tx, wanted)
+            return {row.recall_id: row.archived.output for row in rows if row.archived}
 
     def missing(self, recall_ids: Iterable[str]) -> set[str]:
+        """Those that are unknown or forgotten. No text is read."""
         wanted = set(recall_ids)
-        rows = self.db.run(
-            "SELECT id FROM outputs"
-            " WHERE id IN (SELECT value FROM json_each(?)) AND forgotten IS NULL",
-            [json.dumps(list(wanted))],
-        )
-        return wanted - {row[0] for row in rows}
+        if not wanted:
+            return set()
+        with self.database.read() as tx:
+            return wanted - outputs.present(tx, wanted)
+
+    def origin(self, recall_id: str) -> str:
+        """The session that first archived an output, or "" if none did."""
+        query = "SELECT origin FROM outputs WHERE id = ANY(?)"
+        with self.database.read() as tx:
+            rows = tx.run(query, outputs.usable_ids([recall_id]))
+            return sessions.numbered(tx, rows[0][0]).name if rows else ""
+
+    # Sessions.
 
     def heads(self, session: str) -> list[Head]:
-        rows = self.db.run(
-            "SELECT id, parent, tip FROM heads JOIN prunes USING (id)"
-            " WHERE session = ? ORDER BY n DESC",
-            [session],
-        )
-        return [Head(*row) for row in rows]
+        """Newest first, inherited ones included. Asking counts as use, which `forget` respects."""
+        with self.database.read() as tx:
+            row = sessions.find(tx, session)
+            found = sessions.heads(tx, row.n) if row else []
+        if row and row.used < time.time() - _TOUCH_SECONDS:
+            with contextlib.suppress(StoreError), self.database.write(session, wait=False) as tx:
+                sessions.use(tx, session, time.time())
+        return found
 
     def bodies(self, prune_ids: Iterable[str]) -> dict[str, str]:
-        query = "SELECT id, body FROM prunes WHERE id IN (SELECT value FROM json_each(?))"
-        return dict(self.db.run(query, [json.dumps(list(prune_ids))]))
+        wanted = list(prune_ids)
+        if not wanted:
+            return {}
+        with self.database.read() as tx:
+            return sessions.bodies(tx, wanted)
 
     def commit(
         self,
@@ -129,156 +144,119 @@ class Store:
         prune: StoredPrune | None = None,
         expected: str = "",
     ) -> bool:
-        with self.db.transaction():
-            if prune and next((head.id for head in self.heads(session)), "") != expected:
-                return False
-            self.archive(session, originals)
+        """Invariant "all or nothing": the originals, prune and event are one transaction.
+
+        With a prune, nothing is written unless `expected` is the session's newest, or "" for none.
+        """
+        now = time.time()
+        with self.database.write(session) as tx:
             if prune:
-                self.db.run("INSERT INTO prunes VALUES (NULL, ?, ?, ?, ?)", prune)
-                self.db.run("INSERT INTO heads VALUES (?, ?)", [session, prune.id])
+                row = sessions.find(tx, session)
+                heads = sessions.heads(tx, row.n) if row else []
+                if expected != (heads[0].id if heads else ""):
+                    return False
+            number = sessions.use(tx, session, now)
+            known = outputs.present(tx, originals)
+            new = [key for key in originals if key not in known]
+            # A forgotten output that is cut again must be recallable again.
+            tx.run("DELETE FROM outputs WHERE id = ANY(?) AND forgotten IS NOT NULL", new)
+            rows = [outputs.Row(key, number, now, originals[key]) for key in new]
+            outputs.add(tx, self.database.secret, rows)
+            outputs.hold(tx, number, originals)
+            if prune:
+                sessions.add_prune(tx, number, prune)
             if event:
-                self.record(event)
+                sessions.add_event(tx, number, event)
+            if event and event.project:
+                sessions.set_project(tx, number, event.project)
         return True
 
     def knows(self, session: str) -> bool:
-        return bool(self.db.run("SELECT 1 FROM sessions WHERE name = ?", [session]))
+        with self.database.read() as tx:
+            return sessions.find(tx, session) is not None
 
     def inherit(self, session: str, ancestors: Iterable[str]) -> None:
-        with self.db.transaction():
-            if self.knows(session):
+        """A new session takes its ancestors' lineage, prunes and notes as they stand now.
+
+        The last one's notes win. Nothing is written for a known session, or with no known ancestor.
+        """
+        names = list(ancestors)
+        with self.database.read() as tx:
+            if sessions.find(tx, session) or not any(sessions.find(tx, name) for name in names):
                 return
-            self.archive(session, {})
-            for ancestor in ancestors:
-                for table in ("holds", "heads"):
-                    self.db.run(
-                        f"INSERT OR IGNORE INTO {table}"
-                        f" SELECT ?, id FROM {table} WHERE session = ?",
-                        [session, ancestor],
-                    )
-                if notes := self.notes(ancestor):
-                    self.db.run("UPDATE sessions SET notes = ? WHERE name = ?", [notes, session])
+        with self.database.write(session) as tx:
+            if sessions.find(tx, session):
+                return
+            rows = [row for name in names if (row := sessions.find(tx, name))]
+            number = sessions.use(tx, session, time.time())
+            for ancestor in rows:
+                sessions.inherit(tx, number, ancestor)
 
     def notes(self, session: str) -> str:
-        rows = self.db.run("SELECT notes FROM sessions WHERE name = ?", [session])
-        return str(rows[0][0]) if rows else ""
+        with self.database.read() as tx:
+            row = sessions.find(tx, session)
+        return row.notes if row else ""
 
     def save_notes(self, session: str, text: str) -> None:
-        with self.db.transaction():
-            self.archive(session, {})
-            self.db.run("UPDATE sessions SET notes = ? WHERE name = ?", [text, session])
+        with self.database.write(session) as tx:
+            sessions.set_notes(tx, sessions.use(tx, session, time.time()), text)
 
     def sessions(self, host: str) -> list[str]:
+        """That host's own ids of the sessions that have prunes."""
+        with self.database.read() as tx:
+            pruned = {n for (n,) in tx.run("SELECT DISTINCT session FROM heads")}
+            names = [row.name for row in sessions.every(tx) if row.n in pruned]
         prefix = f"{host}:"
-        names = [row[0] for row in self.db.run("SELECT DISTINCT session FROM heads")]
         return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
-    def totals(self) -> Totals:
-        outputs = self.db.run("SELECT count(text) FROM outputs WHERE kind != 'internal'")[0][0]
-        prunes, avoided = self.db.run(
-            "SELECT count(*), total(summary_avoided) FROM events WHERE trigger != 'undo'"
-        )[0]
-        size = self.db.path.stat().st_size if self.db.path else 0
-        return Totals(size, outputs, prunes, int(avoided), 0)
-
-    def archive(self, session: str, outputs: Mapping[str, Archived]) -> None:
-        """Keep these outputs, by recall id, in the session's lineage. Call inside a transaction."""
-        now, ids = time.time(), json.dumps(list(outputs))
-        among = "id IN (SELECT value FROM json_each(?))"
-        # A forgotten output that is cut again must be recallable again.
-        self.db.run(f"DELETE FROM outputs WHERE {among} AND forgotten IS NOT NULL", [ids])
-        known = {row[0] for row in self.db.run(f"SELECT id FROM outputs WHERE {among}", [ids])}
-        self.db.run_many(
-            "INSERT INTO outputs (id, session, created, call_id, label, text, attachments, kind)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            [(key, session, now, *_columns(*o)) for key, o in outputs.items() if key not in known],
-        )
-        self.db.run("INSERT OR IGNORE INTO holds SELECT ?, value FROM json_each(?)", [session, ids])
-        self.db.run(
-            "INSERT INTO sessions (name, used) VALUES (?1, ?2)"
-            " ON CONFLICT (name) DO UPDATE SET used = ?2",
-            [session, now],
-        )
-
-    def state(self, session: str) -> State | None:
-        """None for a session never seen. Asking counts as using it, which `forget` respects."""
-        rows = self.db.run(
-            "SELECT used, revision, anchor, projection FROM sessions WHERE name = ?", [session]
-        )
-        if not rows:
-            return None
-        if rows[0][0] < time.time() - _TOUCH_SECONDS:
-            self.db.run("UPDATE sessions SET used = ? WHERE name = ?", [time.time(), session])
-        return State(*rows[0][1:])
-
-    def start(self, session: str, state: State, ancestors: Iterable[str]) -> None:
-        """Record a new session, which inherits its ancestors' lineage as it stands now."""
-        with self.db.transaction():
-            self.db.run(
-                "INSERT OR IGNORE INTO sessions VALUES (?, ?, 0, ?, ?, '')",
-                [session, time.time(), state.anchor, state.projection],
-            )
-            self.db.run_many(
-                "INSERT OR IGNORE INTO holds SELECT ?, id FROM holds WHERE session = ?",
-                [(session, ancestor) for ancestor in ancestors],
-            )
-
-    def origin(self, recall_id: str) -> str:
-        """The session that first archived an output which is known to exist."""
-        return str(self.db.run("SELECT session FROM outputs WHERE id = ?", [recall_id])[0][0])
-
-    def swap(self, session: str, old: State, new: State) -> bool:
-        """Replace the session's state unless someone else has. Call inside a transaction."""
-        self.db.run(
-            "UPDATE sessions SET revision = ?, anchor = ?, projection = ?"
-            " WHERE name = ? AND revision = ?",
-            [*astuple(new), session, old.revision],
-        )
-        return bool(self.db.run("SELECT changes()")[0][0])
-
-    def record(self, event: Event, previous: str | None = None) -> None:
-        """Log an event. With `previous`, the projection before it, it can be undone."""
-        self.db.run(
-            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [*astuple(event), previous],
-        )
-
-    def last_undoable(self, session: str) -> tuple[int, str] | None:
-        rows = self.db.run(
-            "SELECT n, previous FROM events WHERE session = ? AND previous IS NOT NULL"
-            " ORDER BY n DESC LIMIT 1",
-            [session],
-        )
-        return (rows[0][0], rows[0][1]) if rows else None
-
-    def mark_undone(self, event: int) -> None:
-        self.db.run("UPDATE events SET previous = NULL WHERE n = ?", [event])
-
-    def projections(self, host: str) -> dict[str, str]:
-        """Those of one host's sessions that have any, by the host's own id."""
-        rows = self.db.run("SELECT name, projection FROM sessions WHERE projection != ''")
-        prefix = f"{host}:"
-        return {name.removeprefix(prefix): text for name, text in rows if name.startswith(prefix)}
-
-    def check(self) -> str:
-        """Describe the archive, or raise `StoreError` if it is damaged or cannot be written."""
-        if (verdict := self.db.run("PRAGMA quick_check(1)")[0][0]) != "ok":
-            raise StoreError(f"the archive {self.db.path} is damaged: {verdict}")
-        with self.db.transaction():
-            self.db.run("UPDATE meta SET indexed = indexed")
-        count, size = self.db.run("SELECT count(text), total(length(text)) FROM outputs")[0]
-        return f"{count:,} outputs, {size / 1e6:,.1f} MB of text"
+    # The archive as a whole.
 
     def events(self, limit: int) -> list[Event]:
         """The latest, newest first."""
-        rows = self.db.run(
-            "SELECT session, time, trigger, scorer, tokens_before, tokens_after, outputs,"
-            " thinking_dropped, steps_folded, summary_avoided, project"
-            " FROM events ORDER BY n DESC LIMIT ?",
-            [limit],
-        )
-        return [Event(*row) for row in rows]
+        with self.database.read() as tx:
+            return sessions.events(tx, limit)
+
+    def totals(self) -> Totals:
+        with self.database.read() as tx:
+            [(kept,)] = tx.run("SELECT count(*) FROM outputs WHERE kind != 'internal'")
+            [(prunes, avoided)] = tx.run(
+                "SELECT count(*), coalesce(sum(summary_avoided), 0) FROM events WHERE trigger != ?",
+                b"undo",
+            )
+        return Totals(self.database.size(), kept, prunes, avoided, self.database.recalls())
+
+    def check(self) -> str:
+        """Describe the archive, or raise `StoreError` if it is damaged or cannot be written."""
+        self.database.verify()
+        with self.database.write(session="") as tx:
+            tx.run("UPDATE meta SET secret = secret")
+        totals = self.totals()
+        return f"{totals.outputs:,} outputs, {totals.size / 1e6:,.1f} MB on disk"
 
 
-def _columns(output: Output, label: str, kind: str) -> tuple[bytes, bytes, bytes, str, str]:
-    attachments = json.dumps([(a.media_type, a.data) for a in output.attachments])
-    return encode(output.call_id), encode(label), encode(output.text), attachments, kind
+class _SharedStores:
+    def __init__(self) -> None:
+        self._start_afresh()
+        atexit.register(self._close)
+        if hasattr(os, "register_at_fork"):
+            # Neither database's connections may be carried into a child process.
+            os.register_at_fork(before=self._close, after_in_child=self._start_afresh)
+
+    def get(self, location: Location) -> Store:
+        if (store := self._stores.get(location)) is None:
+            opened = Store(location)
+            store = self._stores.setdefault(location, opened)
+            if store is not opened:  # Another thread was quicker.
+                opened.database.close()
+        return store
+
+    def _start_afresh(self) -> None:
+        self._stores: dict[Location, Store] = {}
+
+    def _close(self) -> None:
+        """A closed database connects again when it is next used."""
+        for store in list(self._stores.values()):
+            store.database.close()
+
+
+_SHARED = _SharedStores()

@@ -1,6 +1,7 @@
 """The recall tool, the same in every host: its definition, and its answers in bounded pages."""
 
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +27,7 @@ DESCRIPTION = (
 )
 ARGUMENTS = {
     "id": "The recall id from a marker, the record of folded steps or a search result.",
-    "lines": 'The lines to return, as a marker gives them: "3-118".',
+    "lines": 'The lines of the output to return: "3-118". If a marker has lines=A-B, give A-B.',
     "chars": 'The characters to return, as a marker gives them: "2001-9000".',
     "search": "Words that the output contains. Use this in place of id.",
 }
@@ -70,14 +71,21 @@ def _answer(store: Store, arguments: Any, session: str | None) -> Answer:
     if session is None:
         raise RecallError("search needs a known session; recall by id still works")
     hits = search(store, query, session, SEARCH_HITS + 1)
-    more = "\n[older matches left out: add a word to narrow the search]" * (len(hits) > SEARCH_HITS)
-    listing = "\n".join(map(describe, hits[:SEARCH_HITS]))
-    return Answer(listing + more or "No pruned output of this session contains that.")
+    if not hits:
+        return Answer("No pruned output of this session contains that.")
+    listing = [describe(hit) for hit in hits[:SEARCH_HITS]]
+    if len(hits) > SEARCH_HITS:
+        listing.append("[older matches left out: add a word to narrow the search]")
+    return Answer("\n".join(listing))
 
 
-def describe(hit: Hit) -> str:
-    lines = (f"  {number}: {line}" for number, line in hit.lines)
-    return "\n".join([f"{hit.recall_id}  {hit.label}", *lines])
+def describe(hit: Hit, with_origin: bool = False) -> str:
+    lines = [f"{hit.recall_id}  {hit.label}"]
+    lines += [f"  {number}: {line}" for number, line in hit.lines]
+    if with_origin:
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(hit.created))
+        lines.append(f"  archived {when}  {hit.host}  {hit.project}".rstrip())
+    return "\n".join(lines)
 
 
 def normalised(recall_id: str) -> str:

@@ -1,111 +1,169 @@
 """Finding archived outputs by their text.
 
-An output matches if it holds every word of the query, anywhere, in any letter case. A trigram index
-only narrows the candidates, so results never depend on how far it has got. It is built a little at
-each search and not when pruning, where it would cost more than everything else together.
+An output matches if it holds every word of the query, anywhere, in any letter case. The index is
+built a little at each search of the whole archive, and not when pruning, where it would cost more
+than everything else together.
 """
 
-import json
-import re
-import time
-from collections.abc import Iterator
+import heapq
+import itertools
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 from jev_prune.errors import InputError
-from jev_prune.store import Store
-from jev_prune.store.database import decode
+from jev_prune.store import Store, blobs, index, sessions
+from jev_prune.store.database import Transaction, decode
 
 MAX_QUERY = 1000
 _LINES_PER_HIT = 3
 _LINE_WIDTH = 240
-_BATCH = 64
+_SEARCHED = ("output", "step")
+"""A listing would only repeat its steps."""
+_BATCH = 128
 _INDEX_SECONDS = 0.1
-_UNINDEXABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
 class Hit:
     recall_id: str
     session: str
+    """The one that archived it first."""
     label: str
     lines: list[tuple[int, str]]
     """The best few matching lines, numbered from 1."""
+    created: float
+    project: str
+
+    @property
+    def host(self) -> str:
+        return _host(self.session)
 
 
-def search(store: Store, query: str, session: str | None, limit: int) -> list[Hit]:
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """What a hit must meet, besides holding the words."""
+
+    host: str | None = None
+    project: str | None = None
+    """A folder. Projects inside it count."""
+    since: float | None = None
+    before: float | None = None
+
+
+class Searchable(NamedTuple):
+    n: int
+    recall_id: str
+    origin: int
+    created: float
+    kind: str
+    label: str
+    text: str
+
+    def folded(self) -> str:
+        return f"{self.label}\n{self.text}".casefold()
+
+
+def search(
+    store: Store, query: str, session: str | None, limit: int, only: Filter | None = None
+) -> list[Hit]:
     """The newest matches in one session's lineage, or with None in the whole archive."""
     words = query.casefold().split()
     if not words or len(query) > MAX_QUERY:
         raise InputError(f"a search needs some text, at most {MAX_QUERY} characters of it")
     if session is None:
         catch_up(store, _INDEX_SECONDS)
-    hits = (
-        Hit(recall_id, origin, label, _best_lines(text, words))
-        for recall_id, origin, label, text in matching(store, words, session)
-    )
-    return list(islice(hits, limit))
-
-
-def matching(
-    store: Store, words: list[str], session: str | None = None
-) -> Iterator[tuple[str, str, str, str]]:
-    """Id, session, label and text of each output that holds all the casefolded words."""
-    rows = _candidates(store, words, session)
-    while batch := list(islice(rows, _BATCH)):
-        for recall_id, origin, label, text in store.db.run(
-            "SELECT id, session, label, text FROM outputs WHERE kind != 'internal'"
-            " AND n IN (SELECT value FROM json_each(?)) AND text IS NOT NULL ORDER BY n DESC",
-            [json.dumps(batch)],
-        ):
-            label, text = decode(label), decode(text)
-            if all(map(_folded(label, text).__contains__, words)):
-                yield recall_id, origin, label, text
-
-
-def _candidates(store: Store, words: list[str], session: str | None) -> Iterator[int]:
-    run = store.db.run
-    if session is not None:
-        lineage = "SELECT n FROM holds JOIN outputs USING (id) WHERE holds.session = ?"
-        yield from sorted((row[0] for row in run(lineage, [session])), reverse=True)
-        return
-    indexed, last = run("SELECT indexed, (SELECT max(n) FROM outputs) FROM meta")[0]
-    usable = [word for word in words if not _UNINDEXABLE.search(word)]
-    trigrams = {word[i : i + 3] for word in usable for i in range(len(word) - 2)}
-    yield from range(last or 0, indexed if trigrams else 0, -1)
-    if trigrams:
-        terms = " ".join('"{}"'.format(trigram.replace('"', '""')) for trigram in trigrams)
-        found = "SELECT rowid FROM trigrams(?) WHERE rowid <= ? ORDER BY rowid DESC"
-        yield from (row[0] for row in run(found, [terms, indexed]))
+    with store.database.read() as tx:
+        numbers = _anywhere(store, tx, words) if session is None else _lineage(tx, session)
+        if only and only != Filter():
+            numbers = filter(_meeting(tx, only).__contains__, numbers)
+        found = (
+            each
+            for each in read(tx, numbers)
+            if each.kind in _SEARCHED and all(map(each.folded().__contains__, words))
+        )
+        return [_hit(tx, each, words) for each in itertools.islice(found, limit)]
 
 
 def catch_up(store: Store, seconds: float) -> None:
     """Index outputs that are not indexed yet, for about this long."""
-    run, deadline = store.db.run, time.monotonic() + seconds
-    backlog = (
-        "SELECT n, label, text FROM outputs"
-        " WHERE n > (SELECT indexed FROM meta) AND text IS NOT NULL ORDER BY n LIMIT ?"
+    with store.database.read() as tx:
+
+        def backlog(after: int) -> Iterator[tuple[int, str, str]]:
+            for each in read(tx, range(after + 1, last_output(tx) + 1)):
+                yield each.n, each.recall_id, each.folded() if each.kind in _SEARCHED else ""
+
+        index.extend(store.database.index_path, tx, backlog, seconds)
+
+
+def last_output(tx: Transaction) -> int:
+    return int(tx.run("SELECT coalesce(max(n), 0) FROM outputs")[0][0])
+
+
+def read(tx: Transaction, numbers: Iterable[int]) -> Iterator[Searchable]:
+    """Those of these outputs that are not forgotten, in the order given."""
+    reader, waiting = blobs.Reader(tx), iter(numbers)
+    while batch := list(itertools.islice(waiting, _BATCH)):
+        rows = tx.run(
+            "SELECT outputs.n, id, origin, created, kind, label, pack, start, size"
+            " FROM outputs JOIN blobs ON blobs.n = text_blob WHERE outputs.n = ANY(?)",
+            batch,
+        )
+        by_number = {row[0]: row for row in rows}
+        for row in filter(None, map(by_number.get, batch)):
+            n, recall_id, origin, created, kind, label, pack, start, size = row
+            text = decode(reader.read(pack, start, size))
+            yield Searchable(n, recall_id, origin, created, kind, decode(label), text)
+
+
+def _anywhere(store: Store, tx: Transaction, words: list[str]) -> Iterable[int]:
+    covered, candidates = index.narrow(store.database.index_path, tx, words)
+    return itertools.chain(range(last_output(tx), covered, -1), candidates)
+
+
+def _lineage(tx: Transaction, session: str) -> Iterable[int]:
+    row = sessions.find(tx, session)
+    query = "SELECT output FROM holds WHERE session = ? ORDER BY output DESC"
+    return [n for (n,) in tx.run(query, row.n)] if row else []
+
+
+def _meeting(tx: Transaction, only: Filter) -> set[int]:
+    origins = sessions.every(tx)
+    if only.host:
+        origins = [row for row in origins if _host(row.name).casefold() == only.host.casefold()]
+    if only.project:
+        folder = Path(only.project).expanduser().resolve()
+        projects = {row.project for row in origins if row.project and "\0" not in row.project}
+        inside = {each for each in projects if Path(each).resolve().is_relative_to(folder)}
+        origins = [row for row in origins if row.project in inside]
+    rows = tx.run(
+        "SELECT n FROM outputs WHERE origin = ANY(?) AND created >= ? AND created < ?",
+        [row.n for row in origins],
+        -math.inf if only.since is None else only.since,
+        math.inf if only.before is None else only.before,
     )
-    if not run(backlog, [1]):
-        return
-    with store.db.transaction():
-        while time.monotonic() < deadline and (rows := run(backlog, [_BATCH])):
-            store.db.run_many(
-                "INSERT INTO trigrams (rowid, text) VALUES (?, ?)",
-                [(n, _UNINDEXABLE.sub(" ", _folded(decode(a), decode(b)))) for n, a, b in rows],
-            )
-            run("UPDATE meta SET indexed = ?", [rows[-1][0]])
+    return {n for (n,) in rows}
 
 
-def _folded(label: str, text: str) -> str:
-    return f"{label}\n{text}".casefold()
+def _host(session: str) -> str:
+    return session.partition(":")[0]
+
+
+def _hit(tx: Transaction, found: Searchable, words: list[str]) -> Hit:
+    origin = sessions.numbered(tx, found.origin)
+    lines = _best_lines(found.text, words)
+    return Hit(found.recall_id, origin.name, found.label, lines, found.created, origin.project)
 
 
 def _best_lines(text: str, words: list[str]) -> list[tuple[int, str]]:
-    scored = []
+    """The lines with the most words, and among equals the first."""
+    matches: list[tuple[int, int, str]] = []
     for number, line in enumerate(text.split("\n"), 1):
         folded = line.casefold()
         if places := [at for word in words if (at := folded.find(word)) >= 0]:
             start = max(0, min(places) - _LINE_WIDTH // 3) if len(line) > _LINE_WIDTH else 0
-            scored.append((-len(places), number, line[start : start + _LINE_WIDTH].rstrip()))
-    return sorted((number, line) for _, number, line in sorted(scored)[:_LINES_PER_HIT])
+            matches.append((len(places), number, line[start : start + _LINE_WIDTH].rstrip()))
+    best = heapq.nlargest(_LINES_PER_HIT, matches, key=lambda match: match[0])
+    return sorted((number, line) for _, number, line in best)

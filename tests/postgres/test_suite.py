@@ -1,0 +1,3 @@
+"""The tests that SQLite passes, unchanged."""
+
+from tests.test_store import *  # noqa: F403
