@@ -509,5 +509,5 @@ def test_ollamas_client_runs_a_loop_that_outgrows_its_window():
     assert reply.content == scripted.DONE and not provider.refused
     assert provider.count("".join(use.output for use in files)) > 2 * provider.window
     assert provider.tasks[-1].text("thinking").count("Next.") == len(files)
-    first = jev_prune.run_recall_tool({"id": result.decisions[0].recall_id})
-    assert files[0].output.strip() in first
+    number, cut = next((n, d) for n, d in enumerate(result.decisions) if d.recall_id)
+    assert files[number].output.strip() in jev_prune.run_recall_tool({"id": cut.recall_id})

@@ -48,6 +48,7 @@ def read(messages, model):
         ("models/gemini-3.5-flash", 1_000_000, "accepted", True),
         ("MiniMax-M3", 1_000_000, "accepted", True),
         ("qwen3.5-27b-claude-opus-distilled", None, "accepted", True),
+        ("us.deepseek.r1-v1:0", None, "accepted", True),
         ("our-own-alias", None, "refused", True),
     ],
 )

@@ -60,7 +60,8 @@ def items(message: Part, index: int) -> Iterator[Item]:
         case "custom":
             yield Text("system", *content_of(message.get("content")), is_injected=True)
         case "bashExecution":
-            yield Text("user", f"Ran `{message['command']}`\n{message['output']}")
+            ran = f"Ran `{message['command']}`\n{message['output']}"
+            yield Text("user", ran, is_injected=True)
         case "compactionSummary" | "branchSummary":
             yield Text("system", string(message["summary"]))
         case _:  # Extensions add roles of their own, and what they say must not go missing.

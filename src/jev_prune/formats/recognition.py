@@ -1,6 +1,6 @@
 """Which API format a document is in. A shape that we do not know is refused, never guessed at."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 from jev_prune.errors import InputError
@@ -12,6 +12,8 @@ API_FORMATS = ("anthropic", "chat", "responses", "gemini", "converse", "vercel",
 
 _ANY = frozenset(API_FORMATS)
 _WITH_TYPED_PARTS = frozenset({"anthropic", "chat", "responses", "vercel"})
+_WITH_PLAIN_TEXT = _WITH_TYPED_PARTS | {"ollama"}
+_WITH_TOOL_MESSAGES = frozenset({"chat", "ollama"})
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _ANTHROPIC_BLOCKS = (
     *anthropic.CALLS,
@@ -52,7 +54,7 @@ def recognise(document: Any, messages: list[Any]) -> str:
             names = " and ".join(sorted([_likeliest(possible, []), _likeliest(fitting, [])]))
             raise InputError(f"the messages mix the {names} formats, from message {index + 1} on")
         possible.intersection_update(fitting)
-        if hint := _hint(message):
+        if len(possible) > 1 and (hint := _hint(message)):
             hints.append(hint)
         return ()
 
@@ -76,67 +78,71 @@ def _hint(message: Part) -> str:
     return "ollama" if is_ollama else ""
 
 
-def _fitting(message: Part, index: int) -> Iterable[str]:
+def _fitting(message: Part, index: int) -> Set[str]:
     """The formats that this message can belong to."""
-    role, kind, content = message.get("role"), message.get("type"), message.get("content")
-    if name := _foreign(message):
-        raise _UnknownError(f"it looks like {name}")
+    role, content = message.get("role"), message.get("content")
     if "parts" in message or role == "model":
-        return {"gemini"}
-    is_item = kind in _RESPONSES_ITEMS or str(kind).endswith(("_call", "_output"))
-    # The Responses API gains kinds of item faster than we can list them.
-    if role is None and isinstance(kind, str) and (is_item or index > 0):
-        return {"responses"}
+        return _fitting_parts(parts.objects_in(message.get("parts")))
+    if role is None:
+        return _fitting_item(message.get("type"), index)
     if role not in _ROLES:
-        raise _UnknownError("it has no role" if role is None else f"its role is {str(role)[:40]!r}")
+        raise _UnknownError(f"its role is {str(role)[:40]!r}")
     if role == "function" or message.get("function_call"):
         return {"chat"}
     if calls := message.get("tool_calls"):
-        return _fitting_calls(parts.plain(calls[0]))
-    blocks = content if isinstance(content, list | tuple) else ()
-    if role == "tool":
-        is_vercel = any(str(dig(block, "type")).startswith("tool-") for block in blocks)
-        return {"vercel"} if is_vercel else {"chat", "ollama"}
-    fitting = _ANY - {"gemini", "converse"} if not blocks else _ANY
-    for block in map(parts.plain, blocks):
-        if not (fitting := fitting.intersection(_fitting_block(block))):
+        return _fitting_call(parts.plain(calls[0]))
+    if not isinstance(content, list | tuple):
+        return _WITH_TOOL_MESSAGES if role == "tool" else _WITH_PLAIN_TEXT
+    if role == "tool" and not any(str(dig(part, "type")).startswith("tool-") for part in content):
+        return _WITH_TOOL_MESSAGES
+    fitting: Set[str] = _ANY
+    for block in content:
+        if not (fitting := fitting & _fitting_block(parts.plain(block))):
             raise _UnknownError("its parts are of several formats")
-    return _ANY if content == [] else fitting
+    return fitting
 
 
-def _fitting_calls(call: Part) -> Iterable[str]:
+def _fitting_parts(listed: list[Part]) -> Set[str]:
+    if any("part_kind" in part for part in listed):
+        raise _UnknownError("it looks like a Pydantic AI message")
+    if any("type" in part for part in listed):
+        raise _UnknownError("it looks like an AI SDK UI message; use convertToModelMessages")
+    return {"gemini"}
+
+
+def _fitting_item(kind: Any, index: int) -> Set[str]:
+    if kind in _LANGCHAIN_TYPES:
+        raise _UnknownError("it looks like a LangChain message")
+    # The Responses API gains kinds of item faster than we can list them.
+    if isinstance(kind, str) and (
+        index > 0 or kind in _RESPONSES_ITEMS or kind.endswith(("_call", "_output"))
+    ):
+        return {"responses"}
+    raise _UnknownError("it has no role")
+
+
+def _fitting_call(call: Part) -> Set[str]:
     if not isinstance(dig(call, "function", "arguments"), dict):
         return {"chat"}
-    return {"chat", "ollama"} if call.get("id") else {"ollama"}
+    return _WITH_TOOL_MESSAGES if call.get("id") else {"ollama"}
 
 
-def _fitting_block(block: Part) -> Iterable[str]:
+def _fitting_block(block: Part) -> Set[str]:
     kind = block.get("type")
+    if kind == "text":
+        return _WITH_TYPED_PARTS
     if not isinstance(kind, str):
-        if any(key in block for key in converse.BLOCKS):
+        if any(key in converse.BLOCKS for key in block):
             return {"converse"}
         raise _UnknownError("it has a part with no type")
     if kind in _ANTHROPIC_BLOCKS or kind.endswith("tool_result"):
         return {"anthropic"}
     if kind in ("tool-call", "tool-result", "reasoning", *vercel.APPROVALS):
+        if "args" in block or "result" in block:
+            raise _UnknownError("it looks like a message of AI SDK 4; we read version 5 and later")
         return {"vercel"}
+    if kind == "toolCall":
+        raise _UnknownError("it looks like a Pi message")
     if "tool" in kind.lower() or "function" in kind.lower():
         raise _UnknownError(f"it has a part of type {kind[:40]!r}")
     return _WITH_TYPED_PARTS
-
-
-def _foreign(message: Part) -> str:
-    """The name of a shape that could pass for one of ours."""
-    if "role" not in message and message.get("type") in _LANGCHAIN_TYPES:
-        return "a LangChain message"
-    for part in parts.objects_in(message.get("parts")):
-        if "part_kind" in part:
-            return "a Pydantic AI message"
-        if "type" in part:
-            return "an AI SDK UI message; convert it with convertToModelMessages"
-    for block in parts.objects_in(message.get("content")):
-        if block.get("type") == "toolCall":
-            return "a Pi message"
-        if "toolCallId" in block and ("args" in block or "result" in block):
-            return "a message of AI SDK 4; version 5 is the oldest that we read"
-    return ""

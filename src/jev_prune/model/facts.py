@@ -63,6 +63,8 @@ def of(model: str) -> Facts:
     """The facts of a model, named as its maker, a cloud or a router names it."""
     name = key(model)
     facts = _rules(name)
+    if not facts.maker and _OTHER.search(model.lower()):  # Only the route names the maker.
+        facts = _rules(model.lower())
     if row := _table().get(name):
         window, base, read, write, output = row
         facts = replace(
@@ -81,7 +83,7 @@ def key(model: str) -> str:
     name = _ROUTE.sub("", _ROUTE.sub("", model.strip().lower()[-200:]))
     name = _RELEASE.sub("", name).replace(".", "-")
     line, version = _CLAUDE.search(name), _version(name)
-    if line and version:
+    if line and version and not _OTHER.search(name):
         return f"claude-{line[0]}-{version[0]}-{version[1]}"
     return name
 

@@ -56,9 +56,6 @@ _AS_HEX = bytes(
     for byte in range(256)
 )
 
-_OPENAI = re.compile(r"gpt|codex|\bo[1-9]\b")
-_CLAUDE = re.compile(r"claude|opus|sonnet|haiku|fable|mythos")
-_VERSION = re.compile(r"(?<!\d)(\d)(?:[.-](\d))?(?!\d)")
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
 
 # Pixels for each token, and the most tokens that an image costs once it is scaled down.
@@ -75,14 +72,10 @@ _FRAMES = {"openai": (8, 8), "claude": (45, 15), "claude-4.7": (45, 15)}
 @lru_cache(maxsize=64)
 def family(model: str) -> str:
     """Unknown models get the middle one of the three tokenizers."""
-    name = model.lower()
-    if _OPENAI.search(name):
+    known = facts.of(model)
+    if known.maker == "openai" or "gpt-oss" in model.lower():
         return "openai"
-    if claude := _CLAUDE.search(name):
-        version = _VERSION.search(name, claude.end())
-        if not version or (version[1], version[2] or "0") >= ("4", "7"):
-            return "claude-4.7"
-    return "claude"
+    return "claude-4.7" if known.maker == "anthropic" and known.version >= (4, 7) else "claude"
 
 
 @cache
