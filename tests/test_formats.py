@@ -181,6 +181,18 @@ def test_an_original_can_be_written_back(kind):
     assert only_output(formats.write(pruned, formats.recognise(messages), [undo])) == was
 
 
+@pytest.mark.parametrize("kind", TEXT_RESULTS)
+def test_a_fold_takes_a_call_with_its_result_and_quotes_no_output(kind):
+    api = formats.recognise(TEXT_RESULTS[kind])
+    padded = [Use(f"w{n}", "ok", "write", {"text": source(f"w{n}")}) for n in range(20)]
+    later = conversation(padded, api)
+    result = jev_prune.prune([*TEXT_RESULTS[kind], *later], 0, fold=True)
+    assert result.decisions[0].action == "folded"
+    assert LONG in jev_prune.recall(result.decisions[0].recall_id)
+    assert "tax_step" not in json.dumps(result.messages)
+    assert refusal(result.messages, api) == ""
+
+
 def test_a_cut_keeps_the_shape_that_the_provider_fixes():
     shell = jev_prune.prune(TEXT_RESULTS["two shell commands"], 0).messages[2]["output"]
     assert [command["outcome"]["exit_code"] for command in shell] == [0, 2]
