@@ -12,6 +12,7 @@ import pytest
 
 import jev_prune
 from tests.builders import API_FORMATS, PIXEL, Use, conversation, reads, source
+from tests.shim import Shim, writes
 
 MESSAGES = conversation(reads(6))
 PROGRAM = [sys.executable, "-m", "jev_prune"]
@@ -170,3 +171,27 @@ def test_a_bad_setting_is_named(cli, saved, home, text, cause):
     (home / "settings.toml").write_text(text)
     status, _, err = cli("preview", saved(MESSAGES))
     assert status == 1 and cause in err and "settings.toml" in err
+
+
+def test_preview_shows_a_live_session_as_its_model_sees_it(cli, tmp_path):
+    items = conversation([*reads(12), *writes(20)], "responses", closing=None)
+    rows = [{"type": "session_meta", "payload": {"id": "t1", "cwd": "/work"}}]
+    rows += [{"type": "response_item", "payload": {"type": "message"} | item} for item in items]
+    rollout = tmp_path / "rollout.jsonl"
+    rollout.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    def size():
+        return json.loads(cli("preview", rollout, "--json")[1])["tokens_before"]
+
+    unpruned = size()
+    live = Shim(items, "t1", host="codex", format="responses", fold="projected")()
+    assert live["remove"] and size() == pytest.approx(live["tokens"], rel=0.05)
+    assert size() < unpruned / 2
+
+
+def test_prune_folds_only_when_asked(cli, saved):
+    file = saved(conversation(writes(20)))
+    assert len(json.loads(cli("prune", file, "--keep", "0.3")[1])) == 42
+    _, folded, message = cli("prune", file, "--keep", "0.3", "--fold")
+    assert json.loads(folded)[0]["content"].startswith("[jev-prune record") and "fold" in message
+    assert "folded" in cli("preview", file, "--fold")[1]

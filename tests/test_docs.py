@@ -38,7 +38,7 @@ def test_links_lead_somewhere():
 
 
 def test_the_agent_loop_outlasts_its_window_and_recalls():
-    loop = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)[1]
+    loop = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(), re.DOTALL)[0]
     reads = [Reply(calls=[Call("read", {"path": f"part{n}"})]) for n in range(30)]
     search = Reply(calls=[Call("recall", {"search": "_29 order.shipping"})])
     with Provider(window=16_000) as provider:
@@ -50,7 +50,6 @@ def test_the_agent_loop_outlasts_its_window_and_recalls():
             "messages": [{"role": "user", "content": "Read everything."}],
             "my_tools": [],
             "model": "m",
-            "session": "s",
             "limit": 13_000,
         }
         exec(loop, names)

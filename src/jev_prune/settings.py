@@ -140,6 +140,16 @@ def _line_of(key: str, text: str) -> int:
 
 def save(key: str, value: Any) -> None:
     """Change one setting, keeping the rest of the file and its comments."""
+    _change(key, checked(key, value))
+
+
+def unset(key: str) -> None:
+    """Return one setting to its default."""
+    _known(key, "bad setting")
+    _change(key, None)
+
+
+def _change(key: str, value: Any) -> None:
     import tomlkit
 
     from jev_prune.files import write_atomically
@@ -149,7 +159,10 @@ def save(key: str, value: Any) -> None:
     except ValueError as error:
         raise InputError(f"{path()} is not valid UTF-8 TOML: {error}") from None
     spelling = next((written for written in document if written.lower() == key), key)
-    document[spelling] = checked(key, value)
+    if value is None:
+        document.pop(spelling, None)
+    else:
+        document[spelling] = value
     home().mkdir(mode=0o700, parents=True, exist_ok=True)
     write_atomically(path(), tomlkit.dumps(document).encode())
 
@@ -211,9 +224,14 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 
 
 def checked(key: str, value: Any, source: str = "bad value") -> Any:
-    if key not in _PARSERS:
-        raise InputError(f"{source}: unknown setting {key!r}; there are {', '.join(_PARSERS)}")
+    _known(key, source)
     try:
         return _PARSERS[key](value)
     except ValueError as expected:
-        raise InputError(f"{source}: {key} must be {expected}, not {value!r}") from None
+        shown = "that" if key == "store" else repr(value)  # It may hold a password.
+        raise InputError(f"{source}: {key} must be {expected}, not {shown}") from None
+
+
+def _known(key: str, source: str) -> None:
+    if key not in _PARSERS:
+        raise InputError(f"{source}: unknown setting {key!r}; there are {', '.join(_PARSERS)}")

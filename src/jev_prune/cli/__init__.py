@@ -18,6 +18,8 @@ COMMANDS = {
     "install": "set up live pruning in your coding agents",
     "uninstall": "remove live pruning from your coding agents",
     "doctor": "check that the plugins load and the archive works",
+    "status": "show each agent's state, the settings, the archive and what pruning has done",
+    "config": "list the settings and where each came from, or save one",
     "log": "list past prunes and what they freed",
     "forget": "remove outputs from the archive for good",
     "copy": "copy a SQLite archive into the shared PostgreSQL one",
@@ -32,7 +34,7 @@ COMMANDS = {
 def parser_for(command: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jev-prune",
-        description="Cut stale tool output from a coding agent's context, with no summary.",
+        description="Keep a coding agent's context small by selecting from it, with no summary.",
         epilog="Start with `jev-prune demo`, then `jev-prune preview` in a project's folder.",
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")

@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from jev_prune.live.branch import as_shown
     from jev_prune.live.pruner import Pruner, name_for
     from jev_prune.model import secrets
     from jev_prune.pruning.report import report_of
@@ -37,7 +38,8 @@ def run(args: argparse.Namespace) -> int:
     fold = settings.fold and has_budget and is_session if args.fold is None else args.fold
     with Store.open(create=False) as store:
         pruner = Pruner(store, settings, name_for(conversation), scorer_for(settings, dry_run))
-        plan = pruner.plan_for(conversation, options.target_of(args), fold)
+        shown = as_shown(store, conversation)
+        plan = pruner.plan_for(shown.conversation, options.target_of(args), fold, shown.held)
     if dry_run:
         return options.print_dry_run(dry_run)
     if args.html:
@@ -66,6 +68,10 @@ def run(args: argparse.Namespace) -> int:
     console = terminal.console()
     about = ", ".join(filter(None, [conversation.format, conversation.model]))
     console.print(terminal.one_line(f"{name} ({about})"), style="dim")
+    if shown.edits:
+        console.print(
+            "Shown as the model sees it, after this session's earlier prunes.", style="dim"
+        )
     views.show(console, report, None if args.all else ROWS)
     console.print("\nSizes are estimates. Nothing was changed or stored.", style="dim")
     if counts := [item.input for item in conversation.items if isinstance(item, Usage)]:

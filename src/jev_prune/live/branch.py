@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
+from jev_prune.live.pruner import session_name
 from jev_prune.live.snapshot import Snapshot
+from jev_prune.model.conversation import Conversation
 from jev_prune.pruning import ledger, prunes
 from jev_prune.pruning.ledger import Ledger
 from jev_prune.pruning.projection import Projected
@@ -26,6 +28,14 @@ class Found:
     """Of the last reply that the prune saw, in the host's history."""
     newest: str
     """The session's newest prune on any branch, against which the next is committed."""
+
+
+def as_shown(store: Store, recorded: Conversation) -> Projected:
+    """A host's session file as its model sees it. Some hosts keep every original there."""
+    snapshot = Snapshot(recorded.format, recorded.session, recorded, 0, fold="projected")
+    branch = Branch(store, session_name(snapshot.host, snapshot.session), snapshot)
+    found = branch.find()
+    return branch.project(found.prune, found.position)
 
 
 class Branch:

@@ -10,8 +10,9 @@ from typing import Any
 from jev_prune import settings
 from jev_prune.errors import InputError, PruneError
 from jev_prune.live import policy, snapshot
+from jev_prune.live.lineage import inherit
 from jev_prune.live.pruner import session_name
-from jev_prune.live.session import Session, inherit
+from jev_prune.live.session import Session
 from jev_prune.live.snapshot import Snapshot, optional, required
 from jev_prune.model.conversation import Conversation
 from jev_prune.model.edits import (

@@ -103,8 +103,14 @@ class Pruner:
         rate = self.scorer.score
         return make_plan(surveyed.survey, goal, rate, self.recall_id, self.via, surveyed.foldable)
 
-    def plan_for(self, shown: Conversation, target: Target, fold: bool = False) -> Plan:
-        surveyed = self.survey(shown)
+    def plan_for(
+        self,
+        shown: Conversation,
+        target: Target,
+        fold: bool = False,
+        held: Mapping[str, Output] | None = None,
+    ) -> Plan:
+        surveyed = self.survey(shown, held)
         if not fold:
             return self.plan(surveyed, Goal(target.of(surveyed.survey, self.settings)))
         size = target.with_folds(surveyed, self.settings)

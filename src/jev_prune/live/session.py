@@ -4,30 +4,24 @@ A session takes no lock. Of two competing commits for one history the store lets
 a request that needs no prune only reads.
 """
 
-import json
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from jev_prune import formats
 from jev_prune.errors import InputError, PruneError
-from jev_prune.live import budget, depth, recallable
+from jev_prune.live import budget, depth, recallable, undoing
 from jev_prune.live.branch import Branch, Found
+from jev_prune.live.lineage import inherit
 from jev_prune.live.pruner import Pruner, Surveyed, originals_of, session_name
 from jev_prune.live.snapshot import Snapshot
 from jev_prune.live.steering import Steering
-from jev_prune.model import thinking, tokens
+from jev_prune.model import tokens
 from jev_prune.model.conversation import Call, Item, Output, Text, Usage
-from jev_prune.model.edits import DropThinking
-from jev_prune.pruning import ledger, prunes
-from jev_prune.pruning.fold import NewFold
+from jev_prune.pruning import prunes
 from jev_prune.pruning.keys import digest
-from jev_prune.pruning.originals import restore_all
 from jev_prune.pruning.plan import Goal, Plan
 from jev_prune.pruning.projection import Projected
 from jev_prune.pruning.prunes import Prune
-from jev_prune.pruning.refold import EARLIER_RECORD
 from jev_prune.pruning.survey import label_of
 from jev_prune.pruning.tips import History, Tip
 from jev_prune.scorers import Scorer, scorer_for
@@ -108,7 +102,7 @@ class Session:
         """The provider's tokens for each of ours. What it counted cannot exceed its own count."""
         if self._usage is None:
             return self.estimate.scale
-        ours = self._size_before_usage(self.projected)
+        ours = _size_before_usage(self.projected)
         theirs = self._usage.input - self.freed_since_usage
         return max(0.1, min(self.estimate.scale, theirs / max(ours, 1)))
 
@@ -183,7 +177,7 @@ class Session:
         originals = originals_of(plan)
         prune = prunes.after(self.prune, plan, self.surveyed.foldable.ledger.id)
         if plan.fold and self.snapshot.fold == "written":
-            saved = self._saved_messages(plan, plan.fold)
+            saved = undoing.saved_messages(plan, plan.fold, self.snapshot.messages)
             prune = replace(prune, messages=self._pruner(None).recall_id(saved))
             originals[prune.messages] = Archived(saved, "a fold's messages", "internal")
         items = plan.survey.conversation.items
@@ -206,32 +200,16 @@ class Session:
 
     def undo(self) -> bool:
         """Take back the last prune that is still in force."""
-        if not self.prune.undoable:
+        undo = undoing.plan_undo(self._branch, self.prune, self.projected)
+        if undo is None:
             return False
-        undone = self._branch.prune(self.prune.undoable)
-        prune = prunes.undoing(self.prune, undone, self._branch.prune(undone.parent))
-        position = len(self.snapshot.conversation.items)
-        restored = self._branch.project(prune, position)
-        if restored.edits == self.projected.edits:
-            return False
-        # Thinking that was dropped as stale is never put back, and what was thought since goes too.
-        before, after = self.projected.conversation.items, restored.conversation.items
-        first = 0 if restored.is_restoring else _first_difference(before, after)
-        stale = thinking.invalidated(restored.conversation, [first])
-        prune = prunes.dropping(prune, stale.values())
-        restored = self._branch.project(prune, position)
-
-        folds = self.surveyed.foldable.ledger
-        unseen = folds.folds[folds.id].tokens if restored.is_restoring and folds.id else 0
-        freed = self._size_before_usage(self.projected) - self._size_before_usage(restored) - unseen
-        model = restored.conversation.model
-        size = sum(tokens.of_items(restored.conversation.items, model)) + unseen
+        unseen = undo.tokens_to_come
+        freed = _size_before_usage(self.projected) - _size_before_usage(undo.restored) - unseen
+        restored = undo.restored.conversation
+        size = sum(tokens.of_items(restored.items, restored.model)) + unseen
         event = self._event("undo", sum(self.surveyed.survey.now) - size)
-        shown = {item.at: item for item in before if isinstance(item, Output)}
-        changed = sum(isinstance(item, Output) and shown.get(item.at) != item for item in after)
-        thoughts = prunes.signatures(stale.values()) - self.prune.projection.dropped
-        event = replace(event, outputs=changed, thinking_dropped=len(thoughts))
-        return self._commit(prune, before, freed, {}, event)
+        event = replace(event, outputs=undo.outputs, thinking_dropped=undo.thinking_dropped)
+        return self._commit(undo.prune, self.projected.conversation.items, freed, {}, event)
 
     def archive_outputs(self) -> None:
         """Before the host's own compaction, so that search still finds what that discards."""
@@ -305,22 +283,6 @@ class Session:
         project = self.snapshot.project
         return Event(self.name, time.time(), trigger, "", before, after, 0, 0, project=project)
 
-    def _saved_messages(self, plan: Plan, fold: NewFold) -> Output:
-        """What an undo gives back to a host that will no longer have it."""
-        conversation = plan.survey.conversation
-        stale = thinking.invalidated(conversation, plan.changed)
-        saved = {}
-        for number, unit in {**fold.folded, EARLIER_RECORD: fold.replaces}.items():
-            if unit is None:
-                continue
-            messages = list(self.snapshot.messages[unit.messages.start : unit.messages.stop])
-            thoughts = (stale[position].at for position in unit.positions if position in stale)
-            drops = [DropThinking((at[0] - unit.messages.start, *at[1:])) for at in thoughts]
-            saved[number] = (
-                formats.write(messages, conversation.format, drops) if drops else messages
-            )
-        return Output("messages", json.dumps(saved, ensure_ascii=False))
-
     @cached_property
     def _history(self) -> str:
         """The same whether or not the host has applied our edits. Hosts put clocks in prompts."""
@@ -335,42 +297,10 @@ class Session:
     def _usage_key(self) -> str:
         return f"{self._usage.input}+{self._usage.output}" if self._usage else ""
 
-    def _size_before_usage(self, projected: Projected) -> int:
-        items, model = projected.conversation.items, projected.conversation.model
-        return sum(tokens.of_items(items, model)[: _last_usage(items) or 0])
 
-
-def inherit(store: Store, snapshot: Snapshot) -> bool:
-    """Give a new session its ancestors' prunes and search. Says whether it had any.
-
-    A fork is known by its host's word or by excerpts in its history, never by likeness. Two users
-    whose histories are merely the same therefore stay apart.
-    """
-    name = session_name(snapshot.host, snapshot.session)
-    if store.knows(name):
-        return False
-    ancestors = list(dict.fromkeys(map(store.origin, _archived_in(store, snapshot))))
-    parent = session_name(snapshot.host, snapshot.parent)
-    if snapshot.parent and store.knows(parent):
-        ancestors.append(parent)
-    if ancestors:
-        store.inherit(name, ancestors)
-    return bool(ancestors)
-
-
-def _archived_in(store: Store, snapshot: Snapshot) -> Iterator[str]:
-    _, cuts = restore_all(snapshot.conversation, store.lookup)
-    yield from (cut.recall_id for cut in cuts.values())
-    for item in snapshot.conversation.items:
-        if isinstance(item, Text) and item.kind == "user":
-            folds = ledger.load(ledger.id_in(item.text), store.lookup)
-            if folds and folds.id and item.text.startswith(folds.record):
-                yield folds.id
-
-
-def _first_difference(before: list[Item], after: list[Item]) -> int:
-    pairs = enumerate(zip(before, after, strict=False))
-    return next((position for position, (a, b) in pairs if a != b), len(after))
+def _size_before_usage(projected: Projected) -> int:
+    items, model = projected.conversation.items, projected.conversation.model
+    return sum(tokens.of_items(items, model)[: _last_usage(items) or 0])
 
 
 def _last_usage(items: list[Item]) -> int | None:

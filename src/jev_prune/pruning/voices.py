@@ -8,7 +8,8 @@ from typing import Literal
 
 from jev_prune.model.conversation import Text
 
-Voice = Literal["user", "rules", "skill", "note"]
+Voice = Literal["user", "rules", "skill", "note", "reminder"]
+"""A note came as a message, such as a job's report. A reminder was attached to one by the host."""
 
 _NOTE_TAGS = (
     "system-reminder|task-notification|subagent_notification|environment_context|"
@@ -23,6 +24,7 @@ _RULES_OPENING = re.compile(
 )
 _RULES_INSIDE = re.compile(
     r"# claudeMd|Contents of \S+\.mdc?\b|Instructions from|[Pp]lan mode|[Pp]ermission mode"
+    r"|\A\S*(?:(?:CLAUDE|AGENTS)(?:\.local)?|[/\\]rules[/\\]\S{1,200})\.md\n"
 )
 # A note that quotes a file can hold these words too, so they count only where a note opens.
 _USER_INSIDE = re.compile(r"(?:\A|<system-reminder>)\s*(?:The user sent |\[OUT-OF-BAND USER)")
@@ -37,7 +39,9 @@ def voice_of(message: Text) -> Voice:
     is_only_notes = bool(text.strip()) and not without_notes(text)
     if not (message.is_injected or is_only_notes) or _USER_INSIDE.search(text):
         return "user"
-    return "rules" if _RULES_INSIDE.search(text) else "note"
+    if _RULES_INSIDE.search(text):
+        return "rules"
+    return "reminder" if message.is_injected else "note"
 
 
 def without_notes(text: str) -> str:
