@@ -4,7 +4,8 @@
 
 PEER_PYTHON is an interpreter that has cliffcompaction 0.1.0. Each session is twenty Chat requests
 that grow from 0.9 to 1.0 MB of this Python's own library source. Every request goes to a loopback
-mock directly and through both proxies, in rotating order. Memory is read from Linux's /proc.
+mock directly and through both proxies, in rotating order. In the case "folded" the source stands in
+the calls, which only a fold can remove. Memory is read from Linux's /proc.
 """
 
 import argparse
@@ -28,6 +29,12 @@ from jev_prune.store import recalls
 
 REQUESTS = 20
 CONCURRENT = 50
+CASES = {
+    "pruned": ("200000", False),
+    "folded": ("200000", True),
+    "under_the_window": ("1000000", False),
+}
+"""The window, and whether the session writes the source instead of reading it."""
 
 
 class Mock(BaseHTTPRequestHandler):
@@ -60,17 +67,20 @@ def outputs():
             yield file.name, start, "\n".join(lines[start : start + 80])
 
 
-def session(name):
+def session(name, writes):
     """The bodies of one session's requests."""
     messages = [{"role": "user", "content": f"Review the library for {name}."}]
     tools = [{"type": "function", "function": recalls.definition()}]
     size, bodies = 0, []
     for number, (path, start, text) in enumerate(outputs()):
-        read = {"name": "read", "arguments": json.dumps({"path": path, "offset": start})}
-        call = {"id": f"{name}_{number}", "type": "function", "function": read}
+        if writes:
+            function = {"name": "write", "arguments": json.dumps({"path": path, "content": text})}
+        else:
+            function = {"name": "read", "arguments": json.dumps({"path": path, "offset": start})}
+        call = {"id": f"{name}_{number}", "type": "function", "function": function}
         step = [
             {"role": "assistant", "content": f"Next is {path} — one moment.", "tool_calls": [call]},
-            {"role": "tool", "tool_call_id": call["id"], "content": text},
+            {"role": "tool", "tool_call_id": call["id"], "content": "Written." if writes else text},
         ]
         messages += step
         size += len(json.dumps(step))
@@ -120,7 +130,7 @@ def peak_mb(pid):
     return round(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6, 1)
 
 
-def compare(mock, peer_python, window, sessions):
+def compare(mock, peer_python, sessions, window, writes):
     url = f"http://127.0.0.1:{mock}"
     ours = [sys.executable, "-m", "jev_prune", "gateway", "--upstream", url, "--window", window]
     peer = [peer_python, "-c", "from cliffcompaction.cli import main; main()", "serve"]
@@ -131,7 +141,7 @@ def compare(mock, peer_python, window, sessions):
         lines = [(name, http.client.HTTPConnection("127.0.0.1", p)) for name, p in ports.items()]
         runs = {name: [] for name in ports}
         for number in range(sessions):
-            for body in session(f"s{number}"):
+            for body in session(f"s{number}", writes):
                 lines.append(lines.pop(0))
                 for name, connection in lines:
                     runs[name].append(post(connection, body))
@@ -147,13 +157,13 @@ def compare(mock, peer_python, window, sessions):
             }
         medians = [result[name]["added_median_ms"] for name in proxies]
         result["ratio"] = round(medians[0] / medians[1], 2)
-        result["concurrent"] = crowd(*gateway)
+        result["concurrent"] = crowd(*gateway, writes)
         return result
 
 
-def crowd(port, pid):
+def crowd(port, pid, writes):
     """Many sessions at once, three requests each. Any error ends the benchmark."""
-    template, together = session("NAME")[:3], threading.Barrier(CONCURRENT)
+    template, together = session("NAME", writes)[:3], threading.Barrier(CONCURRENT)
 
     def run(number):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
@@ -175,9 +185,10 @@ def main():
     args = parser.parse_args()
     with MockServer(("127.0.0.1", 0), Mock) as mock:
         threading.Thread(target=mock.serve_forever, daemon=True).start()
-        cases = {"pruned": "200000", "under_the_window": "1000000"}
         port = mock.server_port
-        results = {k: compare(port, args.peer_python, v, args.sessions) for k, v in cases.items()}
+        results = {
+            case: compare(port, args.peer_python, args.sessions, *CASES[case]) for case in CASES
+        }
         mock.shutdown()
     print(json.dumps(results, indent=2))
 

@@ -12,14 +12,32 @@ from jev_prune.gateway.clients import Clients
 from jev_prune.gateway.engine import Engine
 from jev_prune.gateway.server import Gateway
 from jev_prune.gateway.upstream import Upstream, base_url
+from tests.hosts.task import log
 
 DEADLINE = 120
+WINDOW = 16_000
+RECALL = "mcp__jev-prune__recall"
+
+
+def said(role, text):
+    return {"role": role, "content": text}
+
+
+def body(reads, tool=RECALL, owner="someone", size=7000, **more):
+    """Whoever the owner is, the prompt and the call ids are the same."""
+    items = [{"role": "user", "content": "Read the logs."}]
+    for n in range(reads):
+        text = log(n, size).replace("worker", f"<{owner}>")
+        items += [{"type": "function_call", "call_id": f"c{n}", "name": "read", "arguments": "{}"}]
+        items += [{"type": "function_call_output", "call_id": f"c{n}", "output": text}]
+    tools = [tool if isinstance(tool, dict) else {"type": "function", "name": tool}]
+    return {"model": "gpt-x", "input": items, "tools": tools, **more}
 
 
 class Running:
-    def __init__(self, gateway, port, told):
+    def __init__(self, gateway, port, told, tls):
         self.gateway, self.port, self.told = gateway, port, told
-        self.url = f"http://127.0.0.1:{port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{port}"
 
     def connect(self):
         return closing(http.client.HTTPConnection("127.0.0.1", self.port, DEADLINE))
@@ -35,17 +53,17 @@ class Running:
 
 
 @contextmanager
-def gateway(to, window=200_000, shell_recall=True, **options):
+def gateway(to, window=200_000, shell_recall=True, scorer=None, tls=None, **options):
     started, told = queue.Queue(), []
     to = Upstream(base_url(to)) if isinstance(to, str) else to
-    engine = Engine(told.append, window, shell_recall)
-    served = Gateway(to, engine, Clients(engine).decide, **options)
-    serving = served.serve(0, lambda port: started.put((port, asyncio.get_running_loop())))
+    engine = Engine(told.append, window, shell_recall, scorer)
+    served = Gateway(to, Clients(engine).decide, told.append, **options)
+    serving = served.serve(0, lambda port: started.put((port, asyncio.get_running_loop())), tls=tls)
     thread = threading.Thread(target=asyncio.run, args=[serving])
     thread.start()
     port, loop = started.get(timeout=DEADLINE)
     try:
-        yield Running(served, port, told)
+        yield Running(served, port, told, tls)
     finally:
         loop.call_soon_threadsafe(served.stopping.set)
         thread.join()

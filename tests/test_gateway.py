@@ -1,16 +1,20 @@
 """The gateway as a proxy: transparent and private."""
 
 import asyncio
+import base64
 import gzip
 import http.client
+import itertools
 import json
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
 import zlib
+from dataclasses import astuple
 
 import aiohttp
 import pytest
@@ -22,14 +26,15 @@ from yarl import URL
 
 from jev_prune import formats
 from jev_prune.cli import main
-from jev_prune.gateway.bodies import zstd
 from jev_prune.gateway.parsing import Reader
-from jev_prune.gateway.replies import Watcher
+from jev_prune.gateway.replies import OverflowReplacer, Watcher
+from jev_prune.gateway.routes import Route
 from jev_prune.hosts.codex.daemon import ByLogin
+from jev_prune.transcripts.streams import zstd
 from tests.gateway_rig import DEADLINE, gateway, upstream
 
 STREAM = [("Content-Type", "text/event-stream")]
-COMPRESS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress}
+COMPRESS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd().compress}
 # Watched by the gateway, since it could be pruned; spelled as no serialiser would spell it.
 HISTORY = """{ "tools": [{"name": "Bash"}], "n": 1.50, "model": "caf\u00e9 \\ud83d", "input": [
  {"type": "function_call", "call_id": "a", "name": "Bash", "arguments": "{}"},
@@ -180,11 +185,32 @@ def test_usage_is_read_wherever_a_stream_is_split(cuts, newline, may_rewrite):
         b'data: {"usage": {"output_tokens": 7}}',
         b": no end",
     ]
-    stream, watcher = (newline * 2).join(events), Watcher("", b"{}" * may_rewrite)
-    edges = [0, *sorted(cuts), len(stream) + 200]
-    relayed = [watcher.feed(stream[a:b]) for a, b in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
-    assert b"".join(relayed) + watcher.rest() == stream
-    assert (watcher.input, watcher.output, watcher.overflowed) == (95, 7, False)
+    stream = (newline * 2).join(events)
+    watcher = OverflowReplacer("anthropic", "", b"{}") if may_rewrite else Watcher("anthropic", "")
+    assert fed(watcher, stream, cuts) == stream
+    assert astuple(watcher.usage)[:3] == (95, 7, 90)
+    assert not watcher.overflowed
+
+
+@given(st.lists(st.integers(0, 200)), st.booleans())
+def test_usage_is_read_wherever_bedrocks_frames_are_split(cuts, is_wrapped):
+    def frame(event):
+        payload = json.dumps(event).encode()
+        if is_wrapped:
+            payload = json.dumps({"bytes": base64.b64encode(payload).decode()}).encode()
+        return struct.pack(">III", len(payload) + 19, 3, 0) + b"abc" + payload + bytes(4)
+
+    usage = {"inputTokens": 5, "cacheReadInputTokens": 90, "outputTokens": 7, "totalTokens": 102}
+    stream = frame({"delta": {"text": "a\n"}}) + frame({"usage": usage}) + b"damage that follows"
+    watcher = Watcher("converse", "")
+    watcher.start("application/vnd.amazon.eventstream")
+    assert fed(watcher, stream, cuts) == stream
+    assert astuple(watcher.usage)[:3] == (95, 7, 90)
+
+
+def fed(watcher, stream, cuts):
+    pieces = [stream[a:b] for a, b in itertools.pairwise([0, *sorted(cuts), None])]
+    return b"".join(map(watcher.feed, [*filter(None, pieces), b""]))
 
 
 WORDS = st.text('ab"\\]},\né\U0001f600', max_size=6)
@@ -199,13 +225,13 @@ def test_reading_only_what_is_new_equals_reading_it_all(changes, data):
         messages += [{"role": "tool", "tool_call_id": "a", "content": text} for text in added]
         body = {"model": "é", "messages": messages, "tools": [{"messages": added}]}
         raw = json.dumps(body, **style).encode()
-        parsed = reader.parse(raw, "chat")
+        parsed = reader.parse(raw, Route("chat"))
         assert list(parsed.body.items()) == list(body.items())
         assert parsed.conversation() == formats.read(body, "chat")
         for damaged in (raw[:-1], raw + b"1", raw[:-1] + b",}", raw[:-1] + b',"messages":[]}'):
             with pytest.raises(ValueError, match=r"(?i)expect"):
-                reader.parse(damaged, "chat")
-        reader.parse(raw, "chat").conversation()
+                reader.parse(damaged, Route("chat"))
+        reader.parse(raw, Route("chat")).conversation()
 
 
 def test_the_command_serves_and_never_repeats_a_credential(home):
@@ -241,6 +267,8 @@ def test_the_command_serves_and_never_repeats_a_credential(home):
         (["--upstream", "http://me:CANARY@127.0.0.1"], "password"),
         (["--upstream", "http://127.0.0.1:port"], "not a valid URL"),
         (["--port", "70000"], "--port"),
+        (["--certificate", "missing.pem"], "missing.pem: No such file"),
+        (["--certificate", __file__], "certificate and its key"),
         (["--window", "0"], "--window"),
         (["--upstream", "http://localhost:8377"], "own address"),
         (["--port", "{taken}"], "in use"),

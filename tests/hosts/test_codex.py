@@ -3,22 +3,30 @@
 import base64
 import json
 import re
+import shutil
 import threading
 import tomllib
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 
+import jev_prune
 from jev_prune.hosts.codex import control
 from jev_prune.hosts.codex.installer import trust
+from jev_prune.model.conversation import Attachment, Output
+from jev_prune.store import Archived, Store
 from tests.hosts.drivers.codex import Codex, CodexCodeMode
-from tests.hosts.provider import DONE, SUMMARY
+from tests.hosts.provider import DONE, SUMMARY, Reply
 from tests.hosts.sandbox import until
-from tests.hosts.task import PROMPT, markers, needle, once
+from tests.hosts.task import PROMPT, log, markers, needle, once
 from tests.hosts.test_scenarios import GO_ON, assert_pruned, reach_question, standing
 from tests.hosts.tmux import Terminal, assert_snapshot
 
 RECALL = {"server": "jev_prune", "tool": "recall", "arguments": {}}
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGNgYGAAAAAEAAH2FzhVAAAAAElFTkSuQmCC"
+)
 
 
 @pytest.fixture
@@ -72,12 +80,12 @@ def test_the_terminal_asks_and_takes_commands(host, task, provider):
     assert_snapshot("codex", terminal.wait_for("esc to cancel"), "Context is full", "esc to cancel")
     terminal.press("Enter")
     terminal.wait_for(DONE)
-    terminal.wait_for(r"jev-prune: pruned \d+ tool outputs")
+    terminal.wait_for(r"jev-prune: pruned \d+k to \d+k tokens, freeing")
     assert_pruned(provider)
     terminal.submit("$prune undo")
-    terminal.wait_for(r"jev-prune: restored \d+ tool outputs")
+    terminal.wait_for(r"jev-prune: undid the last prune")
     terminal.submit("$prune ")
-    terminal.wait_for(r"(?s)restored \d+ tool outputs.*pruned \d+ tool outputs")
+    terminal.wait_for(r"(?s)undid the last prune.*freeing")
 
 
 @pytest.mark.parametrize("driver", [CodexCodeMode])
@@ -187,11 +195,93 @@ def test_uninstall_settles_a_thread_five_times_the_window(host, task, provider):
     host.install()
     route = host.route()
     assert "exited 0" in uninstall("compact")
-    until(lambda: not control.is_running(route), "the gateway's end")
+    assert not control.is_running(route)
     host.open(resume=session.id).turn(GO_ON)
     assert SUMMARY in provider.tasks[-1].text()
     assert len(provider.summaries) == 1
     assert not provider.refused
+
+
+@standing("prune")
+def test_folded_reasoning_does_not_bring_on_codexs_own_compaction(host, task, provider):
+    """Codex would add every earlier turn's reasoning to the provider's count."""
+    session = host.open()
+    for turn in range(5):
+        provider.script(*(Reply("", [task.read(500)], log(turn, 50_000)) for _ in range(2)))
+        session.turn(GO_ON)
+    session.close()
+    host.open(resume=session.id).turn(GO_ON)
+    assert len(provider.tasks) == 5 * 3 + 1
+    assert not provider.summaries
+
+
+@pytest.mark.parametrize("driver", [Codex, CodexCodeMode])
+def test_recall_gives_the_model_plain_text_and_images(host, provider):
+    text = 'a "quoted" line\n\tand C:\\a\\path\n'
+    with Store.open(location=host.sandbox.state / "archive.sqlite") as store:
+        recall_id = store.recall_id("earlier", "picture")
+        original = Output("view", text, (Attachment("image/png", PIXEL),))
+        store.commit("earlier", {recall_id: Archived(original, "view_image")})
+    provider.script(recall := host.recall({"id": recall_id}))
+    host.open().turn(PROMPT)
+    assert text in provider.tasks[-1].outputs[recall.id]
+    assert "image" in [part.kind for part in provider.tasks[-1].parts]
+
+
+def test_commands_follow_a_rewind_and_the_projects_own_pins(host, task, provider):
+    host.sandbox.write(".jev-prune.toml", 'pin_paths = ["logs/0001.txt"]')
+    reads = [task.read(host.chunk // 3) for _ in range(6)]
+    session = host.open()
+    session.turn("Hello.")
+    session.turn("A wrong turn.")
+    session = host.rewind(session, "A wrong turn.")
+    provider.script(*map(task.reply, reads))
+    session.turn(PROMPT)
+    session.command("/prune")
+    session.turn(GO_ON)
+    assert markers(provider.tasks[-1])
+    assert needle(1) in provider.tasks[-1].outputs[reads[0].id]
+    assert reads[0].id not in markers(provider.tasks[-1])
+
+
+def test_an_undo_that_cannot_last_says_why_when_nobody_is_asked(bare_host, task, provider):
+    edit_config(bare_host, '"on-request"', '"never"')
+    bare_host.install()
+    provider.script(task.fill())
+    session = bare_host.open()
+    session.turn(PROMPT)
+    session.command("/prune undo")
+    assert "does not fit" in session.notices()
+    session.turn(GO_ON)
+    assert "The undo had left the context full" in session.notices()
+    assert_pruned(provider)
+
+
+def test_an_upgrade_replaces_the_gateway_and_the_plugin_and_keeps_the_trust(host, task, provider):
+    """The earlier version is a copy of this one, in another place and with another skill."""
+    earlier = host.sandbox.root / "earlier"
+    shutil.copytree(Path(jev_prune.__file__).parent, earlier / "jev_prune")
+    [skill] = earlier.glob("**/SKILL.md")
+    skill.write_text(skill.read_text() + "An earlier skill.\n")
+    [packages] = host.sandbox.root.glob("python/lib/*/site-packages")
+    host.sandbox.write(packages / "0.pth", f"import sys; sys.path.insert(0, {str(earlier)!r})\n")
+    host.install()
+    session = host.open()
+    session.turn("Hello.")
+    session.close()
+    route = host.route()
+    assert control.running_build(route) not in (None, control.build())
+
+    (packages / "0.pth").unlink()
+    provider.script(task.fill())
+    assert host.open().turn(PROMPT, "Prune") == 1
+    assert control.running_build(route) == control.build()
+    log_file = host.sandbox.state / "codex-gateway.log"
+    until(lambda: "refreshed" in log_file.read_text(), log_file.read_text)
+    [skill] = host.home.glob("plugins/cache/**/SKILL.md")
+    assert "An earlier skill." not in skill.read_text()
+    provider.script(task.fill())
+    assert host.open().turn(PROMPT, "Prune") == 1
 
 
 def test_a_gateway_that_stops_in_a_turn_comes_back_with_its_prunes(host, task, provider):

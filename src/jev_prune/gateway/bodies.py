@@ -3,16 +3,12 @@
 import gzip
 import io
 import json
-import sys
 import zlib
 from typing import Any
 
 from aiohttp import web
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from jev_prune.transcripts.streams import zstd
 
 LIMIT = 128 * 2**20
 """The largest request body in bytes, before and after decompression."""
@@ -22,7 +18,7 @@ def decompress(raw: bytes, encoding: str, limit: int) -> bytes:
     """Raises `ValueError` if the body is damaged."""
     try:
         data = _decompress(raw, encoding.strip().lower(), limit + 1)
-    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+    except (OSError, EOFError, zlib.error, zstd().ZstdError):
         raise ValueError(f"not {encoding}") from None
     if len(data) > limit:
         raise web.HTTPRequestEntityTooLarge(limit, len(data))
@@ -38,7 +34,7 @@ def serialise(body: dict[str, Any], encoding: str) -> bytes:
         case "deflate":
             return zlib.compress(data, level=1)
         case "zstd":
-            return zstd.compress(data)
+            return bytes(zstd().compress(data))
     return data
 
 
@@ -49,5 +45,5 @@ def _decompress(raw: bytes, encoding: str, most: int) -> bytes:
         case "deflate":
             return zlib.decompressobj().decompress(raw, most)
         case "zstd":
-            return zstd.ZstdFile(io.BytesIO(raw)).read(most)
+            return bytes(zstd().ZstdFile(io.BytesIO(raw)).read(most))
     return raw

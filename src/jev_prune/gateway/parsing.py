@@ -3,12 +3,14 @@
 import json
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from jev_prune import formats
-from jev_prune.formats import anthropic, chat, parts, responses
+from jev_prune.errors import InputError
+from jev_prune.formats.parts import Part
+from jev_prune.gateway.routes import Route
 from jev_prune.model.conversation import Conversation, Item
 
 _KEPT_BYTES = 2 * 2**20
@@ -16,11 +18,6 @@ _KEPT_BYTES = 2 * 2**20
 _UNSETTLED = 4
 """Clients move their cache marks along the last few messages."""
 
-_FORMATS: dict[str, tuple[str, Callable[[parts.Part, int], Iterable[Item]]]] = {
-    "anthropic": ("messages", anthropic.items),
-    "chat": ("messages", chat.items),
-    "responses": ("input", responses.items),
-}
 _MARK = re.compile(r"[ \t\r\n]*([\[\]{}:,]?)[ \t\r\n]*")
 _value_at = json.JSONDecoder().raw_decode
 
@@ -29,36 +26,41 @@ _value_at = json.JSONDecoder().raw_decode
 class _Beginning:
     """A body up to the end of one of its messages. Nothing in it is changed once it is read."""
 
-    format: str
+    key: str
+    """The field that holds the messages."""
     data: bytes = b""
     fields: dict[str, Any] = field(default_factory=dict)
     """Those that stand before the messages."""
     messages: list[Any] = field(default_factory=list)
-    items: dict[int, list[Item]] = field(default_factory=dict)
-    """By message."""
+    items: dict[str, dict[int, list[Item]]] = field(default_factory=dict)
+    """By format, then by message."""
 
 
 @dataclass(frozen=True, slots=True)
 class Parsed:
     body: dict[str, Any]
+    format: str
+    _model: str
     _beginning: _Beginning
 
     def conversation(self) -> Conversation:
-        """The same as `formats.read` gives."""
-        known = self._beginning
-        key, items_of = _FORMATS[known.format]
-        if not known.messages:
-            return formats.read(self.body, known.format)
+        """The same as `formats.read` gives, with the model that the path names."""
+        if not self.format:
+            return formats.read(self.body)  # Its error says what is wrong with the shape.
+        settled = len(self._beginning.messages)
+        known = self._beginning.items.setdefault(self.format, {})
+        items_of = formats.get(self.format).items
+        assert items_of
 
-        def items(message: parts.Part, index: int) -> Iterable[Item]:
-            if index >= len(known.messages):
+        def items(message: Part, index: int) -> Iterable[Item]:
+            if index >= settled:
                 return items_of(message, index)
-            if index not in known.items:
-                known.items[index] = list(items_of(message, index))
-            return known.items[index]
+            if index not in known:
+                known[index] = list(items_of(message, index))
+            return known[index]
 
-        conversation = formats.read(self.body | {key: []}, known.format)
-        conversation.items += parts.each_message(self.body[key], items)
+        conversation = formats.read(self.body, self.format, items)
+        conversation.model = self._model or conversation.model
         return conversation
 
 
@@ -67,17 +69,29 @@ class Reader:
         self._recent: list[_Beginning] = []
         self._lock = threading.Lock()
 
-    def parse(self, data: bytes, format: str) -> Parsed:
+    def parse(self, data: bytes, route: Route) -> Parsed:
         """Raises `ValueError` unless `data` is a JSON object in UTF-8 with no field twice."""
+        key = formats.get(route.format).key if route.format else "messages"
         with self._lock:
-            same = [b for b in self._recent if b.format == format and data.startswith(b.data)]
+            same = [b for b in self._recent if b.key == key and data.startswith(b.data)]
             self._recent = [b for b in self._recent if not any(b is s for s in same)]
-        body, beginning = _parse(data, same[-1] if same else _Beginning(format))
+        body, beginning = _parse(data, same[-1] if same else _Beginning(key))
         with self._lock:
-            self._recent += [beginning] * bool(beginning.messages)
+            if beginning.messages:
+                self._recent.append(beginning)
             while sum(len(b.data) for b in self._recent[:-1]) > _KEPT_BYTES:
                 del self._recent[0]
-        return Parsed(body, beginning)
+        return Parsed(body, route.format or _format_of(body), route.model, beginning)
+
+
+def _format_of(body: dict[str, Any]) -> str:
+    """Empty for messages in a shape that we do not know."""
+    if "messages" not in body:
+        raise ValueError("expected messages")
+    try:
+        return "anthropic" if "anthropic_version" in body else formats.recognise(body)
+    except InputError:
+        return ""
 
 
 class _Scanner:
@@ -103,7 +117,7 @@ class _Scanner:
 
 
 def _parse(data: bytes, known: _Beginning) -> tuple[dict[str, Any], _Beginning]:
-    key = _FORMATS[known.format][0]
+    key = known.key
     scan = _Scanner(str(memoryview(data)[len(known.data) :], "utf-8"))
     fields, messages, ends = dict(known.fields), list(known.messages), []
     if not messages:
@@ -124,9 +138,8 @@ def _parse(data: bytes, known: _Beginning) -> tuple[dict[str, Any], _Beginning]:
     if len(ends) <= _UNSETTLED:
         return body, known
     end = len(data) - len(scan.text[ends[-1 - _UNSETTLED] :].encode())
-    return body, _Beginning(
-        known.format, data[:end], fields, messages[:-_UNSETTLED], {**known.items}
-    )
+    items = {format: dict(read) for format, read in known.items.items()}
+    return body, _Beginning(key, data[:end], fields, messages[:-_UNSETTLED], items)
 
 
 def _fields_until(key: str | None, scan: _Scanner, fields: dict[str, Any]) -> bool:

@@ -5,56 +5,58 @@ import contextlib
 import ctypes
 import logging
 import signal
+import ssl
 import sys
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from jev_prune.gateway import bodies, upstream
+from jev_prune.errors import InputError
+from jev_prune.gateway import bodies, routes, upstream
 from jev_prune.gateway.clients import SESSION_HEADER
-from jev_prune.gateway.engine import Answer, Engine, Forward, Handling, ModelRequest, refusal
+from jev_prune.gateway.exchange import Answer, Decide, Forward, Handling, ModelRequest, refusal
 from jev_prune.gateway.parsing import Reader
-from jev_prune.gateway.replies import is_overflow
+from jev_prune.gateway.routes import Route
 from jev_prune.gateway.upstream import LOOPBACK, Upstream
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 T = TypeVar("T")
 
-# By the end of the path: the format, and whether the model answers (or only counts or compacts).
-_ROUTES = {
-    "/responses": ("responses", True),
-    "/responses/compact": ("responses", False),
-    "/responses/input_tokens": ("responses", False),
-    "/messages": ("anthropic", True),
-    "/messages/count_tokens": ("anthropic", False),
-    "/chat/completions": ("chat", True),
-}
-_WORKERS = 8
+_MOST_THREADS = 1000
+"""Each request that is being decided has a thread, so none waits behind others' prunes."""
+_MOST_TRIES = 5
+"""How often a request is sent, each time pruned further, while the provider finds it too large."""
 
 
 class Gateway:
     def __init__(
-        self,
-        to: Upstream,
-        engine: Engine,
-        decide: Callable[[ModelRequest], Handling],
-        limit: int = bodies.LIMIT,
+        self, to: Upstream, decide: Decide, tell: Callable[[str], None], limit: int = bodies.LIMIT
     ) -> None:
-        self.to, self.engine, self.decide, self.limit = to, engine, decide, limit
+        self.to, self.decide, self.tell, self.limit = to, decide, tell, limit
         self.own_routes: dict[str, Handler] = {}
         """Paths that the gateway answers itself."""
         self.stopping = asyncio.Event()
         self._open, self._last_request = 0, time.monotonic()
         self._reader = Reader()
-        self._workers = ThreadPoolExecutor(_WORKERS)
+        self._workers = ThreadPoolExecutor(_MOST_THREADS)
 
-    async def serve(self, port: int, ready: Callable[[int], object]) -> None:
-        """Listen on loopback until `stopping` is set. `ready` is given the port."""
+    async def serve(
+        self,
+        port: int,
+        ready: Callable[[int], object],
+        grace: float = 2,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        """Listen on loopback until `stopping` is set, then give open requests `grace` seconds.
+
+        `ready` is given the port.
+        """
         _share_one_heap()
         # aiohttp's own log quotes malformed requests, credentials and all.
         silent = logging.Logger("gateway", logging.CRITICAL + 1)
@@ -66,16 +68,25 @@ class Gateway:
             logger=silent,
             max_field_size=2**16,
         )
-        runner = web.ServerRunner(server, shutdown_timeout=2)
+        runner = web.ServerRunner(server, shutdown_timeout=grace)
         with self._workers:
             async with upstream.client() as self._client:
                 await runner.setup()
                 try:
-                    await web.TCPSite(runner, "127.0.0.1", port, backlog=512).start()
+                    self._site = web.TCPSite(
+                        runner, "127.0.0.1", port, backlog=512, ssl_context=tls
+                    )
+                    await self._site.start()
                     ready(runner.addresses[0][1])
                     await self.stopping.wait()
                 finally:
                     await runner.cleanup()
+
+    async def stop(self) -> None:
+        """The port is free once this returns."""
+        if not self.stopping.is_set():
+            self.stopping.set()
+            await self._site.stop()
 
     def stop_on_signals(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -108,7 +119,7 @@ class Gateway:
             self._open, self._last_request = self._open - 1, time.monotonic()
 
     def _failed(self, status: int, message: str) -> web.Response:
-        self.engine.tell(message)
+        self.tell(message)
         return _respond(refusal(status, message))
 
     async def _route(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -116,8 +127,7 @@ class Gateway:
             return _respond(refusal(403, "the gateway serves only programs on this machine"))
         if own := self.own_routes.get(request.path):
             return await own(request)
-        path = request.path.rstrip("/")
-        route = next((route for end, route in _ROUTES.items() if path.endswith(end)), None)
+        route = routes.find(request.rel_url.raw_path)
         if request.headers.get("Upgrade", "").lower() == "websocket":
             if route:
                 # Over a WebSocket, clients send only what is new. This status makes them use HTTP.
@@ -126,7 +136,7 @@ class Gateway:
         raw = await self._body(request)
         if route is None or request.method != "POST":
             return await self._forward(request, raw, Forward())
-        return await self._exchange(request, raw, *route)
+        return await self._exchange(request, raw, route)
 
     async def _body(self, request: web.BaseRequest) -> bytes:
         size, chunks = 0, []
@@ -141,38 +151,52 @@ class Gateway:
         return b"".join(chunks)
 
     async def _exchange(
-        self, request: web.BaseRequest, raw: bytes, name: str, generates: bool
+        self, request: web.BaseRequest, raw: bytes, route: Route
     ) -> web.StreamResponse:
-        encoding = request.headers.get("Content-Encoding", "")
+        refused: web.StreamResponse | None = None
+        sent = b""
+        for _ in range(_MOST_TRIES):
+            decide = partial(self._decide, request.headers, raw, route, refused is not None)
+            handling, data = await self.in_worker(decide)
+            if isinstance(handling, Answer):
+                return _respond(handling)
+            if refused is not None and data == sent:
+                return refused
+            response = await self._forward(request, data, handling, route.streams)
+            overflowed = handling.watcher and handling.watcher.overflowed
+            if response.prepared or not (overflowed and handling.reconsider):
+                break
+            # The provider's window is smaller than we believed, and the client has heard nothing.
+            refused, sent = response, data
+        return response
 
-        def decide() -> tuple[Handling, bytes]:
-            try:
-                parsed = self._reader.parse(bodies.decompress(raw, encoding, self.limit), name)
-            except (ValueError, RecursionError):
-                return Forward(), raw  # The provider's to judge.
-            asked = ModelRequest(name, request.headers, parsed.body, generates, parsed.conversation)
-            handling = self.decide(asked)
-            if isinstance(handling, Answer) or handling.body is None:
-                return handling, raw
-            # Let go of the parsed body: the reply may stream for minutes.
-            edited, handling.body = handling.body, None
-            return handling, bodies.serialise(edited, encoding)
-
-        handling, data = await self.in_worker(decide)
-        if isinstance(handling, Answer):
-            return _respond(handling)
-        response = await self._forward(request, data, handling)
-        overflowed = handling.watcher and handling.watcher.overflowed
-        if response.prepared or not (overflowed and handling.reconsider):
-            return response
-        # The provider's window is smaller than we believed, and the client has been told nothing.
-        handling, again = await self.in_worker(decide)
-        if isinstance(handling, Answer):
-            return _respond(handling)
-        return response if again == data else await self._forward(request, again, handling)
+    def _decide(
+        self, headers: Mapping[str, str], raw: bytes, route: Route, was_refused: bool
+    ) -> tuple[Handling, bytes]:
+        """What is to become of a request, and the bytes to send if it goes on."""
+        encoding = headers.get("Content-Encoding", "")
+        try:
+            parsed = self._reader.parse(bodies.decompress(raw, encoding, self.limit), route)
+        except (ValueError, RecursionError):
+            return Forward(), raw  # The provider's to judge.
+        handling = self.decide(
+            ModelRequest(
+                parsed.format,
+                headers,
+                parsed.body,
+                route.generates,
+                parsed.conversation,
+                was_refused,
+            )
+        )
+        if isinstance(handling, Answer) or handling.body is None:
+            return handling, raw
+        # Let go of the parsed body: the reply may stream for minutes.
+        edited, handling.body = handling.body, None
+        return handling, bodies.serialise(edited, encoding)
 
     async def _forward(
-        self, request: web.BaseRequest, data: bytes, plan: Forward
+        self, request: web.BaseRequest, data: bytes, plan: Forward, streams: bool = False
     ) -> web.StreamResponse:
         headers, watcher = upstream.end_to_end(request.headers), plan.watcher
         headers.popall(SESSION_HEADER, None)
@@ -180,18 +204,31 @@ class Gateway:
             headers["Accept-Encoding"] = "identity"  # So that the usage can be read in passing.
         url = self.to.url(request)
         async with upstream.send(self._client, request.method, url, headers, data) as reply:
-            extra = {"X-Jev-Prune": plan.warning} if plan.warning else {}
             if watcher is None or reply.headers.get("Content-Encoding", "identity") != "identity":
-                return await upstream.relay(request, reply, extra)
-            watcher.counts_reasoning = "X-Reasoning-Included" in reply.headers
-            if reply.status == 200 and reply.content_type != "application/json":
-                return await upstream.relay(request, reply, extra, watcher)
+                return await upstream.relay(request, reply, plan.headers)
+            if reply.status == 200 and (streams or reply.content_type != "application/json"):
+                watcher.start(reply.content_type)
+                held = await upstream.await_start(reply, watcher) if plan.awaits_start else b""
+                if watcher.overflowed:
+                    return upstream.copy(reply, plan.headers, held + await reply.read())
+                return await upstream.relay(request, reply, plan.headers, watcher, held)
             whole = await reply.read()
             if reply.status == 200:
                 watcher.read(whole)
-            elif reply.status in (400, 413):
-                watcher.overflowed = is_overflow(whole)
-            return upstream.copy(reply, whole)
+            else:
+                watcher.read_refusal(reply.status, whole, len(data))
+            return upstream.copy(reply, plan.headers, whole)
+
+
+def tls_context(certificate: str) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(certificate)
+    except ssl.SSLError:
+        raise InputError(f"{certificate} must hold a certificate and its key, in PEM") from None
+    except OSError as error:
+        raise InputError(f"{certificate}: {error.strerror}") from None
+    return context
 
 
 def _share_one_heap() -> None:

@@ -1,10 +1,10 @@
 """Relaying to the one configured provider."""
 
 import asyncio
+import contextlib
 import functools
 import urllib.request
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import aiohttp
@@ -16,6 +16,9 @@ from jev_prune.errors import InputError
 from jev_prune.gateway.replies import Watcher
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+_LONGEST_HOLD = 3
+"""Seconds."""
 
 _HOP_BY_HOP = {
     *("connection", "content-length", "expect", "host", "keep-alive", "proxy-authenticate"),
@@ -79,7 +82,7 @@ def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
     return CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in dropped)
 
 
-@asynccontextmanager
+@contextlib.asynccontextmanager
 async def send(
     session: aiohttp.ClientSession, method: str, url: URL, headers: CIMultiDict[str], data: bytes
 ) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -95,24 +98,34 @@ async def send(
         yield reply
 
 
+async def await_start(reply: aiohttp.ClientResponse, watcher: Watcher) -> bytes:
+    """What comes of a stream until the model begins to answer, or refuses."""
+    held = b""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_LONGEST_HOLD):
+            while not watcher.has_begun and (chunk := await reply.content.readany()):
+                held += watcher.feed(chunk)
+    return held
+
+
 async def relay(
     request: web.BaseRequest,
     reply: aiohttp.ClientResponse,
     extra_headers: Mapping[str, str],
     watcher: Watcher | None = None,
+    held: bytes = b"",
 ) -> web.StreamResponse:
-    """Pass the reply on as it arrives."""
-    response = web.StreamResponse(
-        status=reply.status, reason=reply.reason, headers=end_to_end(reply.headers)
-    )
-    response.headers.update(extra_headers)
-    if not (watcher and watcher.instead_of_overflow):
+    """Pass the reply on as it arrives, after the part that was `held` back."""
+    headers = _reply_headers(reply, extra_headers)
+    response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=headers)
+    if watcher is None:
         response.content_length = reply.content_length
     try:
         await response.prepare(request)
+        await response.write(held)
         async for chunk in reply.content.iter_any():
             await response.write(watcher.feed(chunk) if watcher else chunk)
-        await response.write_eof(watcher.rest() if watcher else b"")
+        await response.write_eof(watcher.feed(b"") if watcher else b"")
     except (aiohttp.ClientError, ConnectionError):
         # A reply that broke off must not look complete.
         if request.transport:
@@ -120,10 +133,18 @@ async def relay(
     return response
 
 
-def copy(reply: aiohttp.ClientResponse, data: bytes) -> web.Response:
+def copy(
+    reply: aiohttp.ClientResponse, extra_headers: Mapping[str, str], data: bytes
+) -> web.Response:
     """A reply that has been read whole."""
-    headers = end_to_end(reply.headers)
+    headers = _reply_headers(reply, extra_headers)
     return web.Response(status=reply.status, reason=reply.reason, headers=headers, body=data)
+
+
+def _reply_headers(reply: aiohttp.ClientResponse, extra: Mapping[str, str]) -> CIMultiDict[str]:
+    headers = end_to_end(reply.headers)
+    headers.update(extra)
+    return headers
 
 
 async def tunnel(

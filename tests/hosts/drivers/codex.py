@@ -60,10 +60,8 @@ class Thread(Session):
                 return params["requestedSchema"]["properties"]["choice"]["enum"]
             if "id" in event:  # An approval.
                 self.codex.send({"id": event["id"], "result": {"decision": "decline"}})
-            elif method == "hook/completed":
-                self.shown += [params["run"]["statusMessage"] or ""] * bool(
-                    params["run"]["entries"]
-                )
+            elif method == "hook/completed" and params["run"]["entries"]:
+                self.shown.append(params["run"]["statusMessage"] or "")
                 self.shown += [entry["text"] for entry in params["run"]["entries"]]
             elif method == "error":
                 self.shown.append(params["error"]["message"])
@@ -86,7 +84,7 @@ class Thread(Session):
             self.codex.call("thread/compact/start", threadId=self.id)
             self.finish()
         else:
-            self.turn(text.replace("/", "$"))
+            self.turn(text.replace("/", "$", 1))
 
     def switch_model(self, model):
         self.model = model
@@ -179,6 +177,13 @@ class Codex(Driver):
     def read(self, path):
         return self.shell(f"cat {path}")
 
+    def write(self, path, content):
+        return self.shell(f"cat >{path} <<'END'\n{content}END")
+
+    def rewind(self, session, text):
+        session.codex.call("thread/revert", threadId=session.id, beforeTurnId=session.running)
+        return session
+
     def recall(self, arguments):
         return self.call("recall", arguments, "mcp__jev_prune")
 
@@ -246,9 +251,11 @@ class CodexCodeMode(Codex):
     bundled = "gpt-6.3-astra"
 
     def call(self, name, arguments, namespace=None):
-        tool = f"{namespace}__{name}" if namespace else name
-        field = "content[0].text" if namespace else "output"
-        return Call("exec", f"text((await tools.{tool}({json.dumps(arguments)})).{field});")
+        if not namespace:
+            return Call("exec", f"text((await tools.{name}({json.dumps(arguments)})).output);")
+        result = f"await tools.{namespace}__{name}({json.dumps(arguments)})"
+        show = 'part.type === "image" ? image(part) : text(part.text)'
+        return Call("exec", f"for (const part of ({result}).content) {show};")
 
 
 DRIVERS = [Codex, CodexCodeMode]

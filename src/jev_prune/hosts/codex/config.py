@@ -54,17 +54,18 @@ def path() -> Path:
     return home() / "config.toml"
 
 
-def route_file() -> Path:
-    return settings.home() / "codex-gateway.json"
+def route_file(state: Path | None = None) -> Path:
+    return (state or settings.home()) / "codex-gateway.json"
 
 
-def route() -> Route | None:
+def route(state: Path | None = None) -> Route | None:
+    """The route that is recorded in a state folder, by default the user's."""
     try:
-        return Route(**json.loads(route_file().read_bytes()))
+        return Route(**json.loads(route_file(state).read_bytes()))
     except FileNotFoundError:
         return None
     except (ValueError, TypeError):
-        raise HostError(f"{route_file()} is damaged") from None
+        raise HostError(f"{route_file(state)} is damaged") from None
 
 
 def plan(effective: Mapping[str, Any], old: Route | None) -> Route:

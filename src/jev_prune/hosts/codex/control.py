@@ -3,6 +3,7 @@
 Run as a module, it is the hook that holds a prompt back while the gateway cannot start.
 """
 
+import hashlib
 import hmac
 import http.client
 import json
@@ -11,6 +12,7 @@ import secrets
 import subprocess
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 from jev_prune import hosts, settings
@@ -21,6 +23,7 @@ from jev_prune.hosts.codex.config import Route
 
 PREFIX = "/_jev-prune/"
 TOKEN_HEADER = "X-Jev-Prune-Token"
+BUILD_HEADER = "X-Jev-Prune-Build"
 _PATIENCE = 45
 
 
@@ -28,20 +31,30 @@ def proof(token: str, challenge: str) -> str:
     return hmac.new(token.encode(), challenge.encode(), "sha256").hexdigest()
 
 
+def build() -> str:
+    """Tells the jev-prune that is on disk now from any other. An upgrade rewrites this file."""
+    file = Path(__file__)
+    return hashlib.sha256(b"%s %d" % (bytes(file), file.stat().st_mtime_ns)).hexdigest()[:16]
+
+
 def is_running(route: Route) -> bool:
+    return running_build(route) is not None
+
+
+def running_build(route: Route) -> str | None:
     """Raises if some other program has the port, since Codex would send it the user's login."""
     challenge = secrets.token_hex(16)
     try:
-        answer = _post(route, "hello", challenge.encode(), {}, _PATIENCE)
+        answer, running = _post(route, "hello", challenge.encode(), {}, _PATIENCE)
     except ConnectionError:
-        return False
+        return None
     except TimeoutError:
         raise HostError(f"the program on port {route.port} does not answer") from None
     except http.client.HTTPException:
-        answer = b""
+        answer, running = b"", ""
     if answer != proof(route.token, challenge).encode():
         raise HostError(f"another program is using the gateway's port, {route.port}")
-    return True
+    return running
 
 
 def is_taken(route: Route) -> bool:
@@ -55,22 +68,7 @@ def is_taken(route: Route) -> bool:
 def ensure(route: Route) -> None:
     if is_running(route):
         return
-    # One gateway serves every Codex, so the overrides of the one that starts it must not stick.
-    overrides = {f"JEV_PRUNE_{name.upper()}" for name in settings.Settings.__slots__}
-    env = {name: value for name, value in os.environ.items() if name not in overrides}
-    if certificates := env.get("CODEX_CA_CERTIFICATE"):
-        env["SSL_CERT_FILE"] = certificates
-    log = settings.home() / "codex-gateway.log"
-    with open(log, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as output:
-        gateway = subprocess.Popen(
-            hosts.launch("jev_prune.hosts.codex.daemon")["command"],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            cwd=settings.home(),
-            env=env | {"CODEX_HOME": route.codex_home},
-            start_new_session=True,
-        )
+    gateway = start_detached("jev_prune.hosts.codex.daemon", route.codex_home)
     deadline = time.monotonic() + _PATIENCE
     while True:
         # Ours may have lost the port to one that another Codex started at the same time.
@@ -78,32 +76,67 @@ def ensure(route: Route) -> None:
         if is_running(route):
             return
         if gave_up:
-            raise HostError(f"the gateway did not start; see {log}")
+            raise HostError(f"the gateway did not start; see {_log()}")
         time.sleep(0.05)
 
 
+def ensure_current(route: Route) -> None:
+    """Replace a gateway that was started before an upgrade."""
+    if running_build(route) != build():
+        stop(route)
+        ensure(route)
+
+
+def start_detached(module: str, codex_home: str) -> subprocess.Popen[bytes]:
+    """Run one of our modules so that it outlives this Codex."""
+    # It serves every Codex, so the overrides of the one that starts it must not stick.
+    overrides = {f"JEV_PRUNE_{name.upper()}" for name in settings.Settings.__slots__}
+    env = {name: value for name, value in os.environ.items() if name not in overrides}
+    if certificates := env.get("CODEX_CA_CERTIFICATE"):
+        env["SSL_CERT_FILE"] = certificates
+    with open(_log(), "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as output:
+        return subprocess.Popen(
+            hosts.launch(module)["command"],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=settings.home(),
+            env=env | {"CODEX_HOME": codex_home},
+            start_new_session=True,
+        )
+
+
+def _log() -> Path:
+    return settings.home() / "codex-gateway.log"
+
+
 def stop(route: Route) -> None:
+    """Returns once it takes no new requests. Replies that are under way run to their end."""
     with suppress(HostError, ConnectionError):
         if is_running(route):
             call(route, "stop", {})
 
 
 def call(route: Route, name: str, message: dict[str, Any]) -> dict[str, Any]:
-    answer = _post(route, name, json.dumps(message).encode(), {TOKEN_HEADER: route.token}, 300)
+    answer, _ = _post(route, name, json.dumps(message).encode(), {TOKEN_HEADER: route.token}, 300)
     reply: dict[str, Any] = json.loads(answer)
     return reply
 
 
-def _post(route: Route, name: str, data: bytes, headers: dict[str, str], timeout: float) -> bytes:
+def _post(
+    route: Route, name: str, data: bytes, headers: dict[str, str], timeout: float
+) -> tuple[bytes, str]:
+    """The answer, and the build of the gateway that gave it."""
     with closing(http.client.HTTPConnection("127.0.0.1", route.port, timeout)) as connection:
         connection.request("POST", PREFIX + name, data, headers)
-        return connection.getresponse().read()
+        response = connection.getresponse()
+        return response.read(), response.getheader(BUILD_HEADER, "")
 
 
 def main() -> None:
     try:
         if route := config.route():
-            ensure(route)
+            ensure_current(route)
     except (PruneError, OSError) as error:
         reason = f"jev-prune: {error}. Run `jev-prune install codex`, then restart Codex."
         print(json.dumps({"decision": "block", "reason": reason}))

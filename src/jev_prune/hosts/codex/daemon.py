@@ -15,12 +15,14 @@ from jev_prune.errors import PruneError
 from jev_prune.gateway.engine import Engine
 from jev_prune.gateway.server import Gateway
 from jev_prune.gateway.upstream import Upstream, base_url, under
-from jev_prune.hosts.codex import config, control
+from jev_prune.hosts.codex import config, control, hooks
 from jev_prune.hosts.codex.config import Route
 from jev_prune.hosts.codex.rules import Codex
 
 IDLE_SECONDS = 600
 """Every running Codex says hello more often than this, so the gateway leaves after the last."""
+_GRACE_SECONDS = 900
+"""How long a reply that is under way may run on, once another gateway has taken the port."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ async def serve(route: Route) -> None:
         to = ByLogin(base_url(config.OPENAI), base_url(config.CHATGPT))
     engine = Engine(_log)
     codex = Codex(engine)
-    gateway = Gateway(to, engine, codex.decide)
+    gateway = Gateway(to, codex.decide, _log)
+    build = {control.BUILD_HEADER: control.build()}
 
     async def message_in(request: web.BaseRequest) -> Any:
         given = request.headers.get(control.TOKEN_HEADER, "").encode(errors="replace")
@@ -50,15 +53,17 @@ async def serve(route: Route) -> None:
         return json.loads(await request.content.read())
 
     async def hello(request: web.BaseRequest) -> web.Response:
-        return web.Response(text=control.proof(route.token, await request.text()))
+        return web.Response(text=control.proof(route.token, await request.text()), headers=build)
 
     async def hook(request: web.BaseRequest) -> web.Response:
         message = await message_in(request)
-        return web.json_response(await gateway.in_worker(lambda: codex.hook(message)))
+        return web.json_response(
+            await gateway.in_worker(lambda: hooks.answer(codex.threads, message))
+        )
 
     async def stop(request: web.BaseRequest) -> web.Response:
         await message_in(request)
-        gateway.stopping.set()
+        await gateway.stop()
         return web.json_response({})
 
     async def leave_when_unused() -> None:
@@ -69,7 +74,7 @@ async def serve(route: Route) -> None:
     gateway.own_routes = {control.PREFIX + own.__name__: own for own in (hello, hook, stop)}
     gateway.stop_on_signals()
     watch = asyncio.create_task(leave_when_unused())
-    await gateway.serve(route.port, lambda port: None)
+    await gateway.serve(route.port, lambda port: None, _GRACE_SECONDS)
     watch.cancel()
 
 

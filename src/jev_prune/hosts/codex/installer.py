@@ -1,18 +1,22 @@
 """Install, check and uninstall, through Codex's own plugin commands and app-server."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jev_prune.hosts import HostError, Installer, User
+from jev_prune.hosts import HostError, Installer, User, staging
 from jev_prune.hosts.codex import config, control, manifest
 from jev_prune.hosts.codex.appserver import AppServer
 from jev_prune.hosts.codex.config import Route
-from jev_prune.hosts.codex.manifest import NAME, PLUGIN, SERVER
+from jev_prune.hosts.codex.manifest import HOOKS, NAME, PLUGIN, SERVER
+
+if TYPE_CHECKING:
+    from jev_prune.hosts.trial import Trial
 
 _CONSENT = (
     "Live pruning routes Codex's model traffic, with your login, through a gateway on this "
-    "machine, and needs Codex to trust the plugin's hooks. Set that up?"
+    "machine, and needs Codex to trust the plugin's hooks, through upgrades too. Set that up?"
 )
 _SHIPPED = Path(__file__).with_name("plugin")
 _AGAIN = "run `jev-prune install codex`"
@@ -77,7 +81,7 @@ class CodexInstaller(Installer):
 
     def check(self) -> str:
         route = _route()
-        self.check_staged(_SHIPPED, manifest.files(self.folder, route))
+        self.check_staged(*self.shim())
         with AppServer() as codex:
             skills = codex.call("skills/list")["data"][0]["skills"]
             servers = codex.call("mcpServerStatus/list")["data"]
@@ -90,15 +94,72 @@ class CodexInstaller(Installer):
             raise HostError(f"the plugin's MCP server does not start: {_AGAIN}")
         if route is None:
             return "the skill and tools load; live pruning is not set up"
-        if not hooks or not all(h["enabled"] and h["trustStatus"] == "trusted" for h in hooks):
+        if not _are_trusted(hooks):
             raise HostError(f"Codex does not trust or run the hooks: see its /hooks, or {_AGAIN}")
         if config.plan(effective, route) != route:
             raise HostError(f"Codex's provider has changed and bypasses the gateway: {_AGAIN}")
-        control.ensure(route)
+        was_running = control.is_running(route)
+        control.ensure_current(route)
+        if not was_running:
+            control.stop(route)  # It is to have the proxy variables of the Codex that starts it.
         return (
             "the skill and tools load, the hooks are trusted, and the gateway on port "
             f"{route.port} forwards to {_destination(route)}"
         )
+
+    def shim(self) -> tuple[Path, Mapping[str, str]]:
+        return _SHIPPED, manifest.files(self.folder, _route())
+
+    def is_stale(self) -> bool:
+        wanted = staging.contents(*self.shim())
+        return super().installed() and staging.first_stale(self.folder, wanted) is not None
+
+    def refresh(self) -> bool:
+        """Codex runs a copy of the plugin, and withdraws its trust when any file of that changes.
+
+        Trust is renewed only for the very hooks that have it now. New hooks need `install`.
+        """
+        if not self.is_stale():
+            return False
+        name = f"{NAME}/{HOOKS}"
+        hooks = self.shim()[1].get(name)
+        if hooks is not None:
+            with AppServer() as codex:
+                is_trusted = _are_trusted(_hooks(codex))
+            if not is_trusted or staging.first_stale(self.folder, {Path(name): hooks.encode()}):
+                raise HostError(f"its hooks have changed or are not trusted: {_AGAIN}")
+        if not super().refresh():
+            return False
+        self.run("plugin", "add", PLUGIN)
+        if hooks is not None:
+            with AppServer() as codex:
+                trust(codex)
+        return True
+
+    def try_out(self, trial: "Trial") -> None:
+        import tomlkit
+
+        provider = {"name": "trial", "base_url": f"{trial.url}/v1", "env_key": "TRIAL_KEY"}
+        chosen = {
+            "model": trial.model,
+            "model_provider": "trial",
+            "model_context_window": trial.window,
+            # The scripted model only reads its own logs, and not every machine has a sandbox.
+            "sandbox_mode": "danger-full-access",
+            "check_for_update_on_startup": False,
+            "analytics": {"enabled": False},
+            "features": {"daemon_auto_start": False, "remote_plugin": False},
+            "model_providers": {"trial": provider},
+        }
+        trial.write(trial.home / ".codex/config.toml", tomlkit.dumps(chosen))
+        trial.env["TRIAL_KEY"] = trial.key
+        trial.install(self.name)
+        trial.read_with(lambda path: ("exec_command", {"cmd": f"cat {path.name}", "login": False}))
+        try:
+            trial.run(self.program, "exec", "--skip-git-repo-check", trial.prompt)
+        finally:
+            if route := config.route(Path(trial.env["JEV_PRUNE_HOME"])):
+                control.stop(route)
 
     def _remove_plugin(self) -> None:
         present = config.read()
@@ -140,6 +201,10 @@ def _route() -> Route | None:
 def _hooks(codex: AppServer) -> list[dict[str, Any]]:
     listed = codex.call("hooks/list")["data"][0]["hooks"]
     return [hook for hook in listed if hook.get("pluginId") == PLUGIN]
+
+
+def _are_trusted(hooks: list[dict[str, Any]]) -> bool:
+    return bool(hooks) and all(h["enabled"] and h["trustStatus"] == "trusted" for h in hooks)
 
 
 def _destination(route: Route) -> str:

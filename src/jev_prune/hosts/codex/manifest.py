@@ -5,7 +5,6 @@ import math
 import os
 import re
 import shlex
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from jev_prune.hosts.codex.config import Route
 NAME = "jev-prune"
 PLUGIN = f"{NAME}@{NAME}"
 SERVER = "jev_prune"
+HOOKS = "hooks/hooks.json"
 
 _A_WEEK = 7 * 24 * 3600
 # Codex gives a server almost no environment. The gateway needs the user's way to the provider.
@@ -43,9 +43,9 @@ def files(folder: Path, route: Route | None) -> dict[str, str]:
         "omit_tools_from": ["deferred"],
     }
     documents: dict[str, Any] = {
+        # With no version, most upgrades leave the plugin, and Codex's trust in it, as they are.
         ".codex-plugin/plugin.json": {
             "name": NAME,
-            "version": version("jev-prune"),
             "description": "Cut stale tool output instead of summarising it.",
             "skills": "./skills/",
             "mcpServers": "./.mcp.json",
@@ -54,7 +54,7 @@ def files(folder: Path, route: Route | None) -> dict[str, str]:
     }
     scripts = {}
     if route:
-        documents["hooks/hooks.json"] = {"hooks": _hooks(folder / "unplug.sh")}
+        documents[HOOKS] = {"hooks": _hooks(folder / "unplug.sh")}
         scripts["unplug.sh"] = _unplug(route)
     return scripts | {f"{NAME}/{k}": json.dumps(v, indent=2) + "\n" for k, v in documents.items()}
 

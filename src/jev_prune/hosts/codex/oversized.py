@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from jev_prune import formats, handoff, settings, transcripts
+from jev_prune import handoff, settings, transcripts
 from jev_prune.errors import InputError
 from jev_prune.files import write_atomically
 from jev_prune.hosts import HostError, User
@@ -13,17 +13,19 @@ from jev_prune.hosts.codex import control
 from jev_prune.hosts.codex.appserver import AppServer
 from jev_prune.hosts.codex.config import Route
 from jev_prune.hosts.codex.rollout import Rollout
-from jev_prune.live import budget
+from jev_prune.hosts.codex.threads import HOST
+from jev_prune.live import budget, policy
 from jev_prune.live.pruner import Target
-from jev_prune.pruning.projection import Projection
+from jev_prune.live.session import Session
+from jev_prune.live.snapshot import Snapshot
+from jev_prune.settings import Settings
 from jev_prune.store import Store
-from jev_prune.transcripts.codex import current_items
 
 _GOAL = "Carry on with the work of this Codex thread."
 
 
 @dataclass(frozen=True, slots=True)
-class Overgrown:
+class Oversized:
     thread: str
     path: Path
     tokens: int
@@ -32,7 +34,7 @@ class Overgrown:
 
 def settle_pruned_threads(user: User, route: Route, has_codex: bool) -> None:
     with Store.open(create=False) as store:
-        threads = list(_overgrown(store))
+        threads = list(_oversized(store))
         if threads:
             user.say("Without the gateway, these pruned threads will not fit their model:")
         for each in threads:
@@ -50,17 +52,16 @@ def settle_pruned_threads(user: User, route: Route, has_codex: bool) -> None:
                     raise HostError("cancelled; jev-prune is still installed")
 
 
-def _overgrown(store: Store) -> Iterator[Overgrown]:
-    for thread, projection in store.projections("codex").items():
+def _oversized(store: Store) -> Iterator[Oversized]:
+    for thread in store.sessions(HOST):
         rollout = Rollout()
         with suppress(InputError):  # The thread was deleted, or never saved.
-            whole = formats.read(current_items(rollout.find(thread)), "responses")
-            rollout.follow(thread)
-            whole.model = rollout.model
+            whole = rollout.history(thread)
             size = budget.predict(whole)
-            pruned = Projection.from_json(projection).apply(whole, store.lookup).edits
-            if pruned and size.tokens + size.margin > rollout.window():
-                yield Overgrown(thread, rollout.find(thread), size.tokens, rollout.window())
+            snapshot = Snapshot(HOST, thread, whole, rollout.window(), fold="projected")
+            is_pruned = bool(policy.project(Session(store, Settings(), snapshot)).edits)
+            if is_pruned and size.tokens + size.margin > rollout.window():
+                yield Oversized(thread, rollout.find(thread), size.tokens, rollout.window())
 
 
 def _compact(thread: str, route: Route) -> None:
@@ -77,11 +78,11 @@ def _compact(thread: str, route: Route) -> None:
         raise HostError(f"the compaction of {thread} was {status}, so nothing was removed")
 
 
-def _hand_off(overgrown: Overgrown, store: Store) -> Path:
-    conversation = transcripts.read(overgrown.path)
-    target = Target(tokens=overgrown.window // 2)
+def _hand_off(oversized: Oversized, store: Store) -> Path:
+    conversation = transcripts.read(oversized.path)
+    target = Target(tokens=oversized.window // 2)
     made = handoff.from_transcript(conversation, _GOAL, target, store, settings.load())
-    file = settings.home() / "handoffs" / f"{overgrown.thread}.md"
+    file = settings.home() / "handoffs" / f"{oversized.thread}.md"
     file.parent.mkdir(exist_ok=True)
     write_atomically(file, "".join(made.markdown()).encode(errors="replace"))
     return file

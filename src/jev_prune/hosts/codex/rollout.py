@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jev_prune import formats, transcripts
 from jev_prune.errors import PruneError
 from jev_prune.hosts.codex import config
-from jev_prune.model.conversation import Usage
+from jev_prune.model.conversation import Conversation, Usage
 from jev_prune.transcripts import codex
 
 _USABLE, _COMPACTS_AT = 0.95, 0.9
@@ -24,13 +25,33 @@ class Rollout:
         self.declines_by_itself = True
         """Whether Codex turns a question down without showing it."""
         self._path: Path | None = None
+        self._may_have_moved = False
         self._offset = self._window = 0
         self._config: dict[str, Any] = {}
 
     def find(self, thread: str) -> Path:
-        if not (self._path and self._path.exists()):
-            self._path, self._offset = codex.rollout(thread), 0
+        if self._may_have_moved or not (self._path and self._path.exists()):
+            found, self._may_have_moved = codex.current_rollout(thread), False
+            if found != self._path:
+                self._path, self._offset, self.usage = found, 0, None
+            return found
         return self._path
+
+    def look_again(self) -> None:
+        """Between turns, a rewind may have moved the thread to a new file."""
+        self._may_have_moved = True
+
+    def history(self, thread: str) -> Conversation:
+        """What the thread's next request would hold, apart from the prompt and the tools."""
+        self.follow(thread)
+        path = self.find(thread)
+        # The file of a fork or a rewind has no model or count of its own at first.
+        recorded = transcripts.read(path)
+        counts = (item for item in reversed(recorded.items) if isinstance(item, Usage))
+        self.usage = next(counts, None)
+        conversation = formats.read(codex.current_items(path), "responses")
+        conversation.model = recorded.model
+        return conversation
 
     def follow(self, thread: str) -> None:
         """Read what is new. An ephemeral thread has no rollout, and goes by the settings alone."""
@@ -50,7 +71,7 @@ class Rollout:
         stated = self._config.get("model_context_window") or fallback or _SMALLEST_BUNDLED
         return self._window or int(stated * _USABLE)
 
-    def limit(self, fallback: int = 0, uncounted: int = 0) -> int:
+    def limit(self, fallback: int = 0) -> int:
         """Where the gate must act for Codex's own limit to stay out of the next output's reach.
 
         Codex checks after a tool has run and before we see the result, and nothing can call off
@@ -59,7 +80,7 @@ class Rollout:
         native = int(self.window(fallback) / _USABLE * _COMPACTS_AT)
         native = min(native, self._config.get("model_auto_compact_token_limit") or native)
         output = int(1.2 * (self._config.get("tool_output_token_limit") or _OUTPUT_LIMIT))
-        return max(native - uncounted - max(output + _REPLY, native // 8), native // 2)
+        return max(native - max(output + _REPLY, native // 8), native // 2)
 
     def _note(self, record: Any) -> None:
         payload = record["payload"]

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from mcp import types
@@ -13,10 +14,12 @@ from mcp.server.mcpserver import Context
 
 from jev_prune import mcp, settings
 from jev_prune.errors import PruneError
-from jev_prune.hosts.codex import config, control
+from jev_prune.hosts.codex import INSTALLER, config, control
 
 _WATCH_SECONDS = 5
 _FIELD = "choice"
+_PROJECT = str(Path.cwd())
+"""Codex starts a server for each thread, in that thread's folder."""
 
 
 async def hook(
@@ -55,14 +58,14 @@ def _output(output: dict[str, Any]) -> types.CallToolResult:
 
 
 def _tell_gateway(message: dict[str, Any]) -> dict[str, Any]:
-    chosen = None
-    with suppress(PruneError):  # The gateway reads the same file, and reports it.
-        chosen = asdict(settings.load())
+    project = _PROJECT
+    chosen, fault = settings.load_leniently(project)
+    message = message | {"settings": asdict(chosen), "fault": fault, "project": project}
     try:
         if (route := config.route()) is None:
             return {}
         control.ensure(route)
-        return control.call(route, "hook", message | {"settings": chosen})
+        return control.call(route, "hook", message)
     except (PruneError, OSError, ValueError) as error:
         return {"output": {"systemMessage": f"jev-prune failed: {error}. Run `jev-prune doctor`."}}
 
@@ -77,6 +80,9 @@ def _keep_gateway_up() -> None:
 
 
 def main() -> None:
+    with suppress(PruneError, OSError):
+        if INSTALLER.is_stale():
+            control.start_detached("jev_prune.hosts.codex.refresh", str(config.home()))
     threading.Thread(target=_keep_gateway_up, daemon=True).start()
     server = mcp.build()
     # Codex hides a tool with this mark from the model, which must not answer for the user.
