@@ -38,6 +38,7 @@ def test_config_saves_one_setting_and_keeps_comments(cli, home):
     [
         (["fold", "maybe"], "true or false"),
         (["flod", "true"], "unknown setting"),
+        (["store", "mysql://app:hunter2@db"], "a URL such as"),
         (["flod"], "unknown setting"),
         (["weights", "nowhere.json"], "nowhere.json"),
     ],
@@ -51,7 +52,7 @@ def test_config_says_when_the_environment_wins_and_hides_a_password(cli, monkeyp
     monkeypatch.setenv("JEV_PRUNE_FOLD", "no")
     assert "JEV_PRUNE_FOLD" in cli("config", "fold", "true")[2]
     shown = cli("config", "store", "postgresql://app:hunter2@127.0.0.1:1/db")[1] + cli("config")[1]
-    assert "127.0.0.1" in shown and "hunter2" not in shown
+    assert "postgresql://" in shown and "hunter2" not in shown
 
 
 def test_a_project_adds_pins_and_sets_depth_but_nothing_else(cli, project):

@@ -203,6 +203,13 @@ def _switch(value: Any) -> bool:
     return word in ("true", "yes", "on", "1")
 
 
+def _server(value: Any) -> str:
+    url = str(value).strip()
+    if url and not url.lower().startswith(("postgresql://", "postgres://")):
+        raise ValueError("a URL such as postgresql://user@host/database")
+    return url
+
+
 def _patterns(value: Any) -> tuple[str, ...]:
     patterns = value.split(",") if isinstance(value, str) else value
     if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
@@ -219,7 +226,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "weights": str,
     "pin_tools": _patterns,
     "pin_paths": _patterns,
-    "store": str,
+    "store": _server,
 }
 
 

@@ -46,9 +46,7 @@ def run(args: argparse.Namespace) -> int:
 def in_force(loaded: settings.Loaded) -> dict[str, dict[str, Any]]:
     values = asdict(loaded.settings)
     if values["store"]:
-        from jev_prune.store import printable
-
-        values["store"] = printable(values["store"])
+        values["store"] = "postgresql://..."  # The rest may hold a password.
     return {
         key: {"value": value, "from": loaded.origins.get(key, "default")}
         for key, value in values.items()

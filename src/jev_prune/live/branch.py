@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
+from jev_prune.errors import StoreError
 from jev_prune.live.pruner import session_name
 from jev_prune.live.snapshot import Snapshot
 from jev_prune.model.conversation import Conversation
@@ -66,6 +67,8 @@ class Branch:
         if not unknown:
             return ancestor
         bodies = self._store.bodies(unknown)
+        if len(bodies) < len(unknown):
+            raise StoreError("this session's prunes were forgotten while they were being read")
         prune = prunes.rebuild(ancestor, [(key, bodies[key]) for key in reversed(unknown)])
         with _LOCK:
             _PRUNES[prune.id] = prune
