@@ -170,4 +170,4 @@ def test_repeated_words_keep_their_rows_when_the_view_lacks_its_start():
 def test_the_prune_command_is_not_a_message_of_the_users():
     line = "<command-name>/prune</command-name>\n<command-args></command-args>"
     [trace] = read(Text, row("user", line), {"role": "user", "content": [text(line)]})
-    assert trace.is_injected
+    assert (trace.is_injected, trace.text, trace.at) == (True, "", (0,))

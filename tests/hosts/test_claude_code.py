@@ -356,6 +356,15 @@ def test_a_subagent_is_measured_by_its_own_usage(host, task, provider, model):
     assert not provider.summaries
 
 
+def test_a_subagent_folds(host, task, provider):
+    _, own, report = run_errand(host, provider, *(task.write() for _ in range(12)))
+    assert DONE in report
+    assert task.folded_write(own[-1])
+    assert own[-1].text("user").count(ERRAND) == 1
+    assert not provider.summaries
+    assert not provider.refused
+
+
 def test_a_subagent_that_cannot_recall_stops_unpruned(host, task, provider):
     """The host cannot abort a sub-agent, and `{skip}` would let it run into the window."""
     _, own, report = run_errand(host, provider, task.fill(), tools="Read")
@@ -428,7 +437,23 @@ def test_early_prunes_come_between_turns(host, task, provider):
     assert_pruned(provider)
 
 
+@standing("prune")
+def test_a_record_takes_one_line_of_the_screen(host, task, provider):
+    provider.script(task.write_until(lambda request: "[jev-prune record" in request.text()))
+    screen = terminal(host, *host.permissions)
+    screen.submit(PROMPT)
+    assert "[end of record]" not in screen.wait_for(f"(?s)folded into a record.*{DONE}")
+
+
 # Install and doctor
+
+
+def test_a_session_refreshes_an_old_shim(host, provider):
+    rows = host.config / "skills/jev-prune/hooks/rows.mjs"
+    current = rows.read_text()
+    rows.write_text(f"{current}// From an older version.\n")
+    assert DONE in host.headless(PROMPT).stdout
+    assert rows.read_text() == current
 
 
 def test_doctor_sees_a_plugin_that_does_not_load(host):

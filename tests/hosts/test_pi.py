@@ -283,6 +283,26 @@ def test_a_fold_in_one_turn_after_a_summary(host, task, provider):
     assert not provider.refused
 
 
+def test_a_fold_after_an_overflow(host, task, provider):
+    provider.window = 35_000
+    provider.script(task.write_until(lambda request: provider.refused))
+    assert host.open().turn(PROMPT, "Prune") == 1
+    assert task.folded_write(provider.tasks[-1])
+    assert provider.tasks[-1].parts[-1].kind == "output"
+    assert not provider.summaries
+
+
+def test_a_fold_at_the_end_of_a_run_starts_no_other(host, task, provider):
+    """The record is then the session's last entry, and in the user's role."""
+    nearly_fill = task.write_until(lambda request: request.tokens > 36_000)
+    provider.script(nearly_fill, Reply("All done. " * 2600))
+    session = host.open()
+    assert session.turn(PROMPT, "Prune") == 1
+    assert not any("jev-prune record" in request.text() for request in provider.requests)
+    session.turn(GO_ON)
+    assert task.folded_write(provider.tasks[-1])
+
+
 def test_markers_name_the_shell_if_the_tool_is_left_out(host, task, provider):
     def recall(request):
         word, recall_id = task.lost_needle(request)

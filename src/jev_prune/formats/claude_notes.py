@@ -18,8 +18,9 @@ _SETUP = re.compile(
     r"|Attribution for git commits|# MCP Server Instructions\n)"
 )
 _MID_TURN = re.compile(rf"{_OPEN}\s*The user sent ")
-_OUR_COMMAND = re.compile(
-    r"<command-name>/prune</command-name>"
+_BOOKKEEPING = re.compile(
+    r"<local-command-caveat>|<local-command-stdout>[^<]{0,10}Compacted\b"
+    r"|<command-name>/prune</command-name>"
     r"|<command-name>/compact</command-name>.*<command-args>jev-prune</command-args>",
     re.DOTALL,
 )
@@ -50,4 +51,9 @@ def is_mid_turn_message(text: str) -> bool:
 
 def is_command_trace(text: str) -> bool:
     """What /prune, or any command's output, leaves behind. The model was asked nothing."""
-    return text.startswith("<local-command-") or _OUR_COMMAND.match(text) is not None
+    return text.startswith("<local-command-") or is_bookkeeping(text)
+
+
+def is_bookkeeping(text: str) -> bool:
+    """The traces that say nothing about the work, and so are not worth quoting in a record."""
+    return _BOOKKEEPING.match(text) is not None

@@ -172,7 +172,7 @@ class _Reader:
         placed = sorted(self._place(rest, step, bool(outputs), prompts), key=lambda text: text.at)
         with_step = [text for text in placed if text.at <= (step,)]
         # The view does not say which result an attachment hangs on, so one pins them all.
-        if any(not claude_notes.is_command_trace(text.text) for text in with_step):
+        if any(text.text or text.attachments for text in with_step):
             outputs = [replace(output, pin=output.pin or CANNOT_SHORTEN) for output in outputs]
         return [*outputs, *with_step, *setup, *placed[len(with_step) :]]
 
@@ -245,6 +245,8 @@ def _can_carry(prompt: str) -> bool:
 
 def _text(words: str, row: int, is_note: bool) -> Text:
     at = (row,) if row >= 0 else ()
+    if claude_notes.is_bookkeeping(words):
+        words = ""
     return Text("system", words, is_injected=True, at=at) if is_note else Text("user", words, at=at)
 
 

@@ -101,7 +101,7 @@ class ClaudeCode(Driver):
     chunk = 16_000
     bytes_per_token = 2.6
     thinking = True
-    _permissions = ()
+    permissions = ()
 
     def configure(self):
         self.config = self.sandbox.home / ".claude"
@@ -140,13 +140,13 @@ class ClaudeCode(Driver):
         return "task" if request.tools and not is_suggestion else "aside"
 
     def open(self, resume=None, fork=False, model=None):
-        options = ["--model", model or self.model, *self._permissions]
+        options = ["--model", model or self.model, *self.permissions]
         options += ["--resume", resume] if resume else []
         return ClaudeSession(self.sandbox, *options, *(["--fork-session"] if fork else []))
 
     def headless(self, prompt, *options):
         return self.sandbox.run(
-            "claude", *STREAM, *self._permissions, *options, check=False, stdin=prompt
+            "claude", *STREAM, *self.permissions, *options, check=False, stdin=prompt
         )
 
     def paused(self, result):
@@ -160,7 +160,7 @@ class ClaudeCode(Driver):
         return Call("mcp__jev-prune__recall", arguments)
 
     def write(self, path, content):
-        self._permissions = ("--permission-mode", "acceptEdits")
+        self.permissions = ("--permission-mode", "acceptEdits")
         return Call("Write", {"file_path": str(path), "content": content})
 
     def rewind(self, session, text):
@@ -170,7 +170,7 @@ class ClaudeCode(Driver):
         at = max(n for n, row in enumerate(rows) if row.get("message", {}).get("content") == text)
         reply = next(row for row in reversed(rows[:at]) if row["type"] == "assistant")
         options = ("--resume", session.id, "--resume-session-at", reply["uuid"])
-        return ClaudeSession(self.sandbox, "--model", self.model, *self._permissions, *options)
+        return ClaudeSession(self.sandbox, "--model", self.model, *self.permissions, *options)
 
     def forbidden(self, path):
         return Call("Write", {"file_path": str(path), "content": "0"})

@@ -8,6 +8,10 @@ import { NOBODY, USAGE, command, early, perform, step } from "./step.mjs";
 
 const APPLY = "jev-prune";
 const RECALL = "mcp__jev-prune__recall";
+const APPLYING =
+  "Claude Code calls this a compaction, but no summary is made. " +
+  "/rewind may not restore code from before it.";
+const RECORD = /^\[jev-prune record /;
 /** How the host declines a question by itself. Any other failure counts as a dismissal. */
 const DECLINED = /no tool named|AskUserQuestion has been denied/;
 /** The session that wrote this transcript last. A fork finds its parent's id here. */
@@ -69,6 +73,7 @@ export function register(on) {
     if (reply.pruned && applicable(reply).length < reply.edits.length) {
       lines.push("Results with images stay shortened, since Claude Code cannot put an image back.");
     }
+    if (reply.pruned && isInteractive) lines.push(APPLYING);
     unapplied = reply;
     return { text: lines.join("\n"), isTextDisplayOnly: true, exitCode: reply.failed ? 1 : 0 };
   });
@@ -79,6 +84,12 @@ export function register(on) {
     if (unapplied) applyWhenIdle($, unapplied);
     unapplied = null;
     return next(e);
+  });
+
+  // On the screen only. A record can run to hundreds of lines, and is no prompt of the user's.
+  on("ui.render", { component: "UserMessage", props: { text: RECORD } }, ($, e, next) => {
+    const text = "Older steps are folded into a record by jev-prune (ctrl+o shows it)";
+    return next(e.props.isExpanded ? e : { ...e, props: { ...e.props, text } });
   });
 
   on("turn.start", ($, e, next) => {
