@@ -50,6 +50,15 @@ def test_a_clock_in_the_first_message_leaves_it_one_session(provider, near):
         assert len(store.events(9)) == 1
 
 
+def test_a_session_keeps_the_name_under_which_version_0_1_0_pruned_it(provider, near):
+    name_from_0_1_0 = "e1101366a9eb3b45"
+    near.send(PATH, body(10, user="me"), {SESSION_HEADER: name_from_0_1_0})
+    with gateway(provider.url, 10**6) as upgraded:
+        upgraded.send(PATH, body(10, user="me"))
+    assert markers(provider.tasks[0])
+    assert provider.tasks[1].raw == provider.tasks[0].raw
+
+
 @pytest.mark.parametrize("other", ["counted", "refused", "pruned"])
 def test_a_look_alike_shares_no_count_refusal_or_prune(provider, near, other):
     def conversation(words, *more):

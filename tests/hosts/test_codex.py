@@ -18,7 +18,6 @@ from jev_prune.model.conversation import Attachment, Output
 from jev_prune.store import Archived, Store
 from tests.hosts.drivers.codex import Codex, CodexCodeMode
 from tests.hosts.provider import DONE, SUMMARY, Reply
-from tests.hosts.sandbox import until
 from tests.hosts.task import PROMPT, log, markers, needle, once
 from tests.hosts.test_scenarios import GO_ON, assert_pruned, reach_question, standing
 from tests.hosts.tmux import Terminal, assert_snapshot
@@ -274,10 +273,14 @@ def test_an_upgrade_replaces_the_gateway_and_the_plugin_and_keeps_the_trust(host
 
     (packages / "0.pth").unlink()
     provider.script(task.fill())
-    assert host.open().turn(PROMPT, "Prune") == 1
+    session = host.open()
+    assert session.turn(PROMPT, "Prune") == 1
     assert control.running_build(route) == control.build()
-    log_file = host.sandbox.state / "codex-gateway.log"
-    until(lambda: "refreshed" in log_file.read_text(), log_file.read_text)
+
+    session.close()
+    host.stop_gateway()
+    impatient = "from jev_prune.hosts.codex import daemon; daemon.IDLE_SECONDS = 0; daemon.main()"
+    assert "refreshed" in host.sandbox.run("python", "-c", impatient).stderr
     [skill] = host.home.glob("plugins/cache/**/SKILL.md")
     assert "An earlier skill." not in skill.read_text()
     provider.script(task.fill())

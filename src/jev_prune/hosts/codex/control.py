@@ -68,7 +68,7 @@ def is_taken(route: Route) -> bool:
 def ensure(route: Route) -> None:
     if is_running(route):
         return
-    gateway = start_detached("jev_prune.hosts.codex.daemon", route.codex_home)
+    gateway = _start(route)
     deadline = time.monotonic() + _PATIENCE
     while True:
         # Ours may have lost the port to one that another Codex started at the same time.
@@ -87,21 +87,20 @@ def ensure_current(route: Route) -> None:
         ensure(route)
 
 
-def start_detached(module: str, codex_home: str) -> subprocess.Popen[bytes]:
-    """Run one of our modules so that it outlives this Codex."""
-    # It serves every Codex, so the overrides of the one that starts it must not stick.
+def _start(route: Route) -> subprocess.Popen[bytes]:
+    # One gateway serves every Codex, so the overrides of the one that starts it must not stick.
     overrides = {f"JEV_PRUNE_{name.upper()}" for name in settings.Settings.__slots__}
     env = {name: value for name, value in os.environ.items() if name not in overrides}
     if certificates := env.get("CODEX_CA_CERTIFICATE"):
         env["SSL_CERT_FILE"] = certificates
     with open(_log(), "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as output:
         return subprocess.Popen(
-            hosts.launch(module)["command"],
+            hosts.launch("jev_prune.hosts.codex.daemon")["command"],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             cwd=settings.home(),
-            env=env | {"CODEX_HOME": codex_home},
+            env=env | {"CODEX_HOME": route.codex_home},
             start_new_session=True,
         )
 

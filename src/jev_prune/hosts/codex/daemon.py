@@ -15,7 +15,7 @@ from jev_prune.errors import PruneError
 from jev_prune.gateway.engine import Engine
 from jev_prune.gateway.server import Gateway
 from jev_prune.gateway.upstream import Upstream, base_url, under
-from jev_prune.hosts.codex import config, control, hooks
+from jev_prune.hosts.codex import INSTALLER, config, control, hooks
 from jev_prune.hosts.codex.config import Route
 from jev_prune.hosts.codex.rules import Codex
 
@@ -36,7 +36,8 @@ class ByLogin(Upstream):
         return under(base, request.rel_url, [self.chatgpt, self.base])
 
 
-async def serve(route: Route) -> None:
+async def serve(route: Route) -> bool:
+    """Says whether it ended because no Codex is left."""
     if route.upstream:
         to = Upstream(base_url(route.upstream))
     else:
@@ -66,26 +67,37 @@ async def serve(route: Route) -> None:
         await gateway.stop()
         return web.json_response({})
 
-    async def leave_when_unused() -> None:
-        while gateway.idle_seconds() < IDLE_SECONDS and config.route_file().exists():
-            await asyncio.sleep(5)
-        gateway.stopping.set()
+    async def leave_when_unused() -> bool:
+        while True:
+            await asyncio.sleep(min(5, IDLE_SECONDS))
+            is_idle = gateway.idle_seconds() >= IDLE_SECONDS
+            if is_idle or not config.route_file().exists():
+                gateway.stopping.set()
+                return is_idle
 
     gateway.own_routes = {control.PREFIX + own.__name__: own for own in (hello, hook, stop)}
     gateway.stop_on_signals()
     watch = asyncio.create_task(leave_when_unused())
     await gateway.serve(route.port, lambda port: None, _GRACE_SECONDS)
-    watch.cancel()
+    return watch.done() and watch.result()
 
 
 def _log(line: str) -> None:
     print(time.strftime("%F %T"), repr(line)[1:-1], file=sys.stderr)
 
 
-if __name__ == "__main__":
+def main() -> None:
+    build = control.build()
     try:
-        if found := config.route():
-            asyncio.run(serve(found))
+        route = config.route()
+        no_codex_is_left = route is not None and asyncio.run(serve(route))
+        # A Codex that is running would lose its hooks if the plugin were replaced under it.
+        if no_codex_is_left and build == control.build() and INSTALLER.refresh():
+            _log("refreshed the plugin after an upgrade")
     except (PruneError, OSError) as error:
         _log(str(error))
         raise SystemExit(1) from None
+
+
+if __name__ == "__main__":
+    main()

@@ -110,24 +110,23 @@ class CodexInstaller(Installer):
     def shim(self) -> tuple[Path, Mapping[str, str]]:
         return _SHIPPED, manifest.files(self.folder, _route())
 
-    def is_stale(self) -> bool:
-        wanted = staging.contents(*self.shim())
-        return super().installed() and staging.first_stale(self.folder, wanted) is not None
-
     def refresh(self) -> bool:
         """Codex runs a copy of the plugin, and withdraws its trust when any file of that changes.
 
         Trust is renewed only for the very hooks that have it now. New hooks need `install`.
         """
-        if not self.is_stale():
+        source, files = self.shim()
+        if not staging.first_stale(self.folder, staging.contents(source, files)):
             return False
         name = f"{NAME}/{HOOKS}"
-        hooks = self.shim()[1].get(name)
+        hooks = files.get(name)
         if hooks is not None:
             with AppServer() as codex:
                 is_trusted = _are_trusted(_hooks(codex))
             if not is_trusted or staging.first_stale(self.folder, {Path(name): hooks.encode()}):
-                raise HostError(f"its hooks have changed or are not trusted: {_AGAIN}")
+                raise HostError(
+                    f"the plugin is out of date, and so is the trust in its hooks: {_AGAIN}"
+                )
         if not super().refresh():
             return False
         self.run("plugin", "add", PLUGIN)

@@ -72,6 +72,9 @@ def _tell_gateway(message: dict[str, Any]) -> dict[str, Any]:
 
 def _keep_gateway_up() -> None:
     """Codex also sends requests that no hook precedes."""
+    with suppress(PruneError, OSError):
+        if config.route() is None:
+            INSTALLER.refresh()  # A plugin with hooks is refreshed by the gateway, as it leaves.
     while True:
         with suppress(PruneError, OSError):
             if route := config.route():
@@ -80,9 +83,6 @@ def _keep_gateway_up() -> None:
 
 
 def main() -> None:
-    with suppress(PruneError, OSError):
-        if INSTALLER.is_stale():
-            control.start_detached("jev_prune.hosts.codex.refresh", str(config.home()))
     threading.Thread(target=_keep_gateway_up, daemon=True).start()
     server = mcp.build()
     # Codex hides a tool with this mark from the model, which must not answer for the user.
