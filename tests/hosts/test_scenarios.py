@@ -1,6 +1,7 @@
 """What every host must do, judged by the requests that the provider receives."""
 
 import itertools
+import json
 
 import pytest
 
@@ -19,6 +20,10 @@ def without_folds(host):
     """Then the model's own words are a bulk that no prune can free, even within one turn."""
     with (host.sandbox.state / "settings.toml").open("a") as settings:
         settings.write("\nfold = false\n")
+
+
+def prunes_logged(host):
+    return json.loads(host.sandbox.cli("log", "--json").stdout)
 
 
 def calls_of(request):
@@ -98,11 +103,10 @@ def test_prune(host, task, provider):
     assert after.tokens < min(before.tokens, host.limit)
     assert_pruned(provider)
     assert not provider.refused
-    assert host.sandbox.happened("scorer")
     for words in ("Always prune", "Pause"):
         assert after.text().count(words) == before.text().count(words)
     assert after.text("user").count("Prune") == before.text("user").count("Prune")
-    assert host.name in host.sandbox.cli("log").stdout
+    assert host.name in prunes_logged(host)[0]["session"]
 
     assert_recalls(host, task, session)
     assert DONE in provider.tasks[-1].text("assistant")
@@ -152,7 +156,7 @@ def test_compact(host, task, provider):
     last = provider.tasks[-1]
     assert SUMMARY in last.text()
     assert not markers(last)
-    assert not host.sandbox.happened("scorer")
+    assert not prunes_logged(host)
 
     assert needle(1) not in last.text()
     search = host.recall({"search": needle(1)})
@@ -170,7 +174,7 @@ def test_pause(host, task, provider, how):
     assert len(provider.tasks) == sent
     assert not provider.summaries
     assert not provider.refused
-    assert not host.sandbox.happened("scorer")
+    assert not prunes_logged(host)
 
     assert session.turn(GO_ON, "Prune") == 1
     assert GO_ON in provider.tasks[-1].text("user")
@@ -202,6 +206,7 @@ def test_not_enough(host, task, provider):
     assert all(needle(said) in provider.tasks[-1].text("user") for said in range(1, number))
     session.choose(choices, "Compact")
     session.finish()
+    session.turn(GO_ON)  # Some hosts ask once the turn has ended.
     assert SUMMARY in provider.tasks[-1].text()
 
 
@@ -373,7 +378,7 @@ def test_disconnect(host, task, provider):
     choices = session.wait()
     assert choices
     assert len(provider.tasks) == sent
-    assert not host.sandbox.happened("scorer")
+    assert not prunes_logged(host)
     session.choose(choices, "Prune")
     session.finish()
     assert_pruned(provider)

@@ -56,7 +56,7 @@ def _settings() -> str:
 
 def _archive() -> str:
     with Store.open() as store:
-        return f"{store.check()} ({store.db.path})"
+        return f"{store.check()} ({store.location})"
 
 
 def _bridge() -> str:
