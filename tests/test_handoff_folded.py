@@ -164,6 +164,10 @@ def test_a_key_is_masked_in_lines_and_where_it_stands_bare(handoff):
     assert KEY not in markdown and '- Bash "mysql -u app -p[masked credential] orders' in markdown
 
 
-def test_a_short_session_is_carried_whole(handoff):
-    made = json.loads(handoff(session(turns=1), "--json"))
+def test_a_short_session_is_carried_whole_but_for_the_hosts_reminders(handoff):
+    read = step(
+        "a", "Read", "x = 1\n<system-reminder>\nBe wary.\n</system-reminder>\n", path="a.py"
+    )
+    made = json.loads(handoff(session(read, turns=1), "--json"))
+    assert made["blocks"][2]["text"] == "x = 1"
     assert {decision["action"] for decision in made["decisions"][1:]} <= {"kept", "pinned"}

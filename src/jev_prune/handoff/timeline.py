@@ -170,6 +170,8 @@ class Timeline:
         key = self._carried.keys[position]
         is_whole = key in self._said or key in self._standing
         block, verdict = self._quoter.quote(position, key, is_whole)
+        if verdict.action != "pinned":  # A pinned result's note may hold the user's words.
+            block = replace(block, text=_without_reminder(block.text))
         return _Part("kept", "whole", block, verdicts=(verdict,))
 
     def _aside(self, aside: Aside) -> _Part:
@@ -243,6 +245,12 @@ class Timeline:
 
     def _tokens(self, text: str) -> int:
         return tokens.of_text(text, self._plan.survey.conversation.model)
+
+
+def _without_reminder(result: str) -> str:
+    """A host appends instructions of its own to some results. They are not for another agent."""
+    body, _, reminder = result.rpartition("\n<system-reminder>\n")
+    return body if body and reminder.rstrip().endswith("</system-reminder>") else result
 
 
 def _start(block: Block, length: int = 100) -> str:
