@@ -75,6 +75,9 @@ def main(argv: list[str] | None = None) -> int:
 
         print(f"jev-prune: {describe(error)}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("jev-prune: there is not enough memory for this input", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     return status

@@ -12,7 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--goal", metavar="TEXT", help="what the next session is to do")
     options.add_output(parser)
     parser.add_argument("--json", action="store_true", help="write JSON (default for OUT.json)")
-    options.add_selection(parser)
+    options.add_selection(parser, "about 20,000 tokens")
     parser.add_argument(
         "--no-fold",
         action="store_true",

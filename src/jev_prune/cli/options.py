@@ -43,13 +43,15 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", default="-", help="the file to write")
 
 
-def add_selection(parser: argparse.ArgumentParser) -> None:
+def add_selection(
+    parser: argparse.ArgumentParser, default: str = "a quarter of the tool output"
+) -> None:
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument(
         "--keep",
         metavar="FRACTION",
         type=fraction,
-        help="the share of the whole conversation to keep (default: a quarter of the tool output)",
+        help=f"the share of the whole conversation to keep (default: {default})",
     )
     budget.add_argument("--target-tokens", metavar="N", type=count, help="the size to come down to")
     parser.add_argument(

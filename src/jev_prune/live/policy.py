@@ -19,7 +19,7 @@ from jev_prune.model.edits import Edit
 Action = Literal["continue", "ask", "compact", "pause", "native"]
 
 ALWAYS = "Always prune"
-USAGE = "Usage: /prune, /prune undo, /prune status, /prune pin PATH|TOOL, /prune focus WORDS"
+USAGE = "Usage: /prune, /prune undo, /prune status, /prune [un]pin PATH|TOOL, /prune focus WORDS"
 _CHOICES = {"Prune": Choice.PRUNE, "Compact": Choice.COMPACT, "Pause": Choice.PAUSE}
 _PAUSED = "jev-prune: paused, and nothing was sent. Send a message to carry on."
 _LONGEST_STEERING = 1000
@@ -78,7 +78,7 @@ def prune(session: Session) -> Reply:
     gate = Gate(Attempt(session, Occasion("manual", session.limit)))
     if gate.manual_prune() is Outcome.STALE:
         return _reply(session, "continue", "jev-prune: the session changed; nothing was pruned.")
-    return _reply(session, "continue", f"jev-prune: {gate.error}." if gate.error else "")
+    return _reply(session, "continue", _why_not(gate))
 
 
 def undo(session: Session) -> Reply:
@@ -125,7 +125,7 @@ def _look_or_steer(session: Session, word: str, argument: str) -> str:
         return wording.status(session)
     if word == "pin" and pattern:
         session.steer(replace(steering, pins=tuple(dict.fromkeys([*steering.pins, pattern]))))
-        return f"jev-prune: pinned {pattern} for this session; prunes will keep its output whole."
+        return wording.pinned(session, pattern)
     if word == "unpin" and pattern in steering.pins:
         session.steer(replace(steering, pins=tuple(p for p in steering.pins if p != pattern)))
         return f"jev-prune: {pattern} is no longer pinned."
@@ -164,7 +164,7 @@ def _with_room(session: Session) -> Reply:
     gate = Gate(Attempt(session, Occasion("early", session.limit, start)))
     if gate.manual_prune() is Outcome.FAILED:
         session.pass_over()
-    return _reply(session, "continue", f"jev-prune: {gate.error}." if _failed(gate) else "")
+    return _reply(session, "continue", _why_not(gate) if _failed(gate) else "")
 
 
 def _when_full(host: Attempt, can_ask: bool) -> Reply:
@@ -256,9 +256,9 @@ def _choose(
 
 def _not_enough(host: Attempt, gate: Gate, episode: Episode, can_ask: bool) -> Reply | None:
     session = host.session
-    if _failed(gate):
+    if gate.error and _failed(gate):
         # Invariant "failure is never consent": the standing answer covers a shortfall, not this.
-        why = f"The prune failed: {gate.error}."
+        why = f"The prune failed: {wording.failure(gate.error)}."
     elif session.settings.when_full == "prune-then-compact":
         return _choose(host, gate, episode, Choice.COMPACT, can_ask)
     else:
@@ -275,6 +275,13 @@ def _not_enough(host: Attempt, gate: Gate, episode: Episode, can_ask: bool) -> R
 
 def _failed(gate: Gate) -> bool:
     return gate.error is not None and not isinstance(gate.error, NothingToPrune)
+
+
+def _why_not(gate: Gate) -> str:
+    if gate.error is None:
+        return ""
+    failed = "the prune failed: " if _failed(gate) else ""
+    return f"jev-prune: {failed}{wording.failure(gate.error)}."
 
 
 def _ask(session: Session, episode: Episode, title: str, can_prune: bool = False) -> Reply:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+from jev_prune.errors import PruneError
 from jev_prune.live.session import Occasion, Session
 from jev_prune.pruning import pins
 from jev_prune.pruning.foldable import user_messages
 from jev_prune.pruning.plan import Plan
+from jev_prune.settings import Settings
 from jev_prune.store import Event
 
 _KINDS = {
@@ -19,6 +21,8 @@ _KINDS = {
 
 
 def size(tokens: int) -> str:
+    if abs(tokens) < 100:
+        return str(tokens)
     return f"{tokens / 1000:.0f}k" if abs(tokens) >= 10_000 else f"{tokens / 1000:.1f}k"
 
 
@@ -72,6 +76,23 @@ def status(session: Session) -> str:
     return "\n".join(lines)
 
 
+def pinned(session: Session, pattern: str) -> str:
+    survey = session.surveyed.survey
+    only_this = Settings(pin_tools=(pattern,), pin_paths=(pattern,))
+    matches = [exchange.position for exchange, _ in pins.by_user(survey.exchanges, only_this)]
+    so_far = _counted("It matches", len(matches), "output") or "Nothing here matches it"
+    said = f"jev-prune: pinned {pattern} for this session. {so_far} so far."
+    if shortened := sum(position in survey.cuts for position in matches):
+        said += f" Already shortened: {shortened}; the next prune or an undo brings that back."
+    return said
+
+
+def failure(error: Exception) -> str:
+    """An error that was not written for users says little without its type."""
+    cause = str(error).removesuffix(".")
+    return cause if isinstance(error, PruneError | OSError) else f"{type(error).__name__}: {cause}"
+
+
 def filling(session: Session) -> str:
     """What takes the room, largest first."""
     by_kind = session.surveyed.survey.by_kind()
@@ -85,7 +106,8 @@ def filling(session: Session) -> str:
 def _yours(session: Session) -> str:
     surveyed = session.surveyed
     count = user_messages(surveyed.survey.conversation.items, surveyed.foldable)
-    return "your message" if count == 1 else f"all {count} of your messages"
+    few = {0: "your words", 1: "your message", 2: "both of your messages"}
+    return few.get(count, f"all {count} of your messages")
 
 
 def _counted(verb: str, count: int, noun: str) -> str:
