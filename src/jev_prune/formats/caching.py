@@ -35,6 +35,8 @@ def hand_on_mark(record: Part, removed: list[Any], kept: list[Any]) -> None:
 
 def _last_mark(newest_first: Iterable[Any]) -> Part:
     for message in newest_first:
+        if isinstance(message, dict) and isinstance(message.get("content"), str):
+            continue  # Only parts take marks, and this scan runs at every request.
         for part in reversed(parts.objects_in(dig(message, "content") or dig(message, "output"))):
             if mark := parts.cache_marks(part):
                 return mark

@@ -7,12 +7,12 @@ look-alikes and branches share. Only the prompt may differ a little: clients put
 import threading
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from cachetools import LRUCache
 
 from jev_prune.gateway.replies import Watcher
 from jev_prune.model.conversation import Call, Item, Output, Text, is_reply
+from jev_prune.pruning.keys import reply_key
 
 _REQUESTS_KEPT = 4096
 _COUNTS_USED = 8
@@ -20,14 +20,10 @@ _PROMPT_SLACK = 1000
 """In characters. The budget's margin covers a difference of this size."""
 
 
-class Mark(NamedTuple):
-    """A place in a history, at which a request may have ended."""
-
-    position: int
-    key: int
-    """A hash of all that stands before it, apart from the prompt."""
-    prompt_size: int
-    """The characters of the system messages so far, and of all that precedes the first reply."""
+Mark = tuple[int, int, int]
+"""A place in a history at which a request may have ended: its position, a hash of all before it
+apart from the prompt, and the prompt's size. The prompt is the system messages and all that
+precedes the first reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +58,8 @@ class Counts:
     """Kept in memory only. Without them, sizes are estimated until the next reply."""
 
     def __init__(self) -> None:
-        self._sent: LRUCache[int, tuple[Mark, Sent]] = LRUCache(_REQUESTS_KEPT)
+        self._sent: LRUCache[int, tuple[int, Sent]] = LRUCache(_REQUESTS_KEPT)
+        """By the hash at its end, each request with the size of its prompt."""
         self._lock = threading.Lock()
 
     def add_to(self, items: list[Item], session: str, prunes: Container[str]) -> Past:
@@ -82,17 +79,18 @@ class Counts:
         return Past(marks[-1], last, len(items) > size, has_lost_prunes)
 
     def note(self, past: Past, sent: Sent) -> None:
+        _, key, prompt_size = past.end
         with self._lock:
-            self._sent[past.end.key] = past.end, sent
+            self._sent[key] = prompt_size, sent
 
     def _newest_first(self, marks: list[Mark]) -> list[tuple[int, Sent]]:
         found = []
         with self._lock:
-            for mark in reversed(marks):
-                if mark.key in self._sent:
-                    ended, sent = self._sent[mark.key]
-                    if abs(ended.prompt_size - mark.prompt_size) <= _PROMPT_SLACK:
-                        found.append((mark.position, sent))
+            for position, key, prompt_size in reversed(marks):
+                if key in self._sent:
+                    earlier_size, sent = self._sent[key]
+                    if abs(earlier_size - prompt_size) <= _PROMPT_SLACK:
+                        found.append((position, sent))
                 if len(found) == _COUNTS_USED:
                     break
         return found
@@ -101,17 +99,17 @@ class Counts:
 def _marks(items: list[Item], session: str) -> list[Mark]:
     """Python keeps a string's hash, so this costs little for messages that were parsed before."""
     key, prompt_size, has_replied = hash(session), 0, False
-    marks = [Mark(0, key, 0)]
+    marks = [(0, key, 0)]
     for position, item in enumerate(items, 1):
         has_replied = has_replied or is_reply(item)
-        if isinstance(item, Text) and (item.kind == "system" or not has_replied):
+        if isinstance(item, Call):
+            key = hash((key, reply_key(item)))
+        elif isinstance(item, Text) and (item.kind == "system" or not has_replied):
             key = hash((key, len(item.attachments)))
             prompt_size += len(item.text)
         elif isinstance(item, Text | Output):
             key = hash((key, item.text, item.attachments))
-        elif isinstance(item, Call):
-            key = hash((key, item.id, *item.strings()))
         else:
             continue  # Clients leave old thinking out as they go.
-        marks.append(Mark(position, key, prompt_size))
+        marks.append((position, key, prompt_size))
     return marks

@@ -6,7 +6,7 @@ that would triple the cost of making one.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from jev_prune.model.facts import Maker
@@ -53,6 +53,8 @@ class Text:
     at: Address = ()
     opaque: int = 0
     """Length of the encrypted form, where the provider hides the text."""
+    known_key: str | None = field(default=None, init=False, compare=False, repr=False)
+    """Kept by `pruning.keys.reply_key`, since the gateway meets one item in many requests."""
 
 
 @dataclass(slots=True)
@@ -78,6 +80,7 @@ class Call:
     arguments: Any
     """Parsed JSON where the arguments are JSON, else the raw string."""
     at: Address = ()
+    known_key: str | None = field(default=None, init=False, compare=False, repr=False)
 
     def strings(self) -> Iterator[str]:
         """Every string in the arguments, in order."""

@@ -6,6 +6,7 @@ import re
 from jev_prune.model.conversation import Call, Output, Text
 
 _ARGUMENT_OPENING = 200
+_REPLY_KEY_LENGTH = 12
 _PUNCTUATION = re.compile(r"[^A-Za-z0-9]")
 
 
@@ -29,8 +30,15 @@ def fingerprint(output: Output) -> str:
     return digest(call_key(output.call_id), output.text, *(a.data for a in output.attachments))
 
 
-def reply_words(item: Call | Text) -> list[str]:
-    """Enough of something that the model wrote to tell it from the rest."""
+def reply_key(item: Call | Text) -> str:
+    """Tells something that the model wrote from the rest. Empty if it wrote nothing."""
+    if item.known_key is None:
+        words = _telling_words(item)
+        item.known_key = digest(*words)[:_REPLY_KEY_LENGTH] if any(words) else ""
+    return item.known_key
+
+
+def _telling_words(item: Call | Text) -> list[str]:
     if isinstance(item, Text):
         return [item.text.strip()]
     return [call_key(item.id), item.name, *(text[:_ARGUMENT_OPENING] for text in item.strings())]

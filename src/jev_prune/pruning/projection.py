@@ -103,7 +103,7 @@ class Projection:
             text, attachments = self._rendered[slot], ()
             result.held[shown.cut.recall_id] = original
         result.edits.append(ReplaceOutput(given.at, given.call_id, text, attachments))
-        return replace(given, text=text, attachments=attachments)
+        return Output(given.call_id, text, attachments, given.is_error, given.at)
 
     def _fingerprint(self, output: Output) -> str:
         quick = hash((output.call_id, output.text, output.attachments))

@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from itertools import islice
 
 from jev_prune.model.conversation import Call, Item, Output, Text, is_reply
-from jev_prune.pruning.keys import digest, reply_words
+from jev_prune.pruning.keys import digest, reply_key
 from jev_prune.pruning.voices import without_notes
 
 _REPLIES = 8
@@ -127,8 +127,7 @@ class History:
 def _key(item: Item) -> str:
     """Empty for anything but a call or a message of the model's."""
     if isinstance(item, Call) or (isinstance(item, Text) and item.kind == "assistant"):
-        words = reply_words(item)
-        return digest(*words)[:_KEY_LENGTH] if any(words) else ""
+        return reply_key(item)
     return ""
 
 

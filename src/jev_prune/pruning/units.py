@@ -6,7 +6,7 @@ from typing import Literal
 
 from jev_prune.model.conversation import Call, Item, Output, Text, Thinking, Usage, is_reply
 from jev_prune.model.pairs import pair
-from jev_prune.pruning.keys import digest, reply_words
+from jev_prune.pruning.keys import digest, reply_key
 from jev_prune.pruning.voices import without_notes
 
 Kind = Literal["step", "reply", "prompt", "system"]
@@ -78,16 +78,16 @@ def _unit(items: Sequence[Item], positions: range, paired: set[int]) -> Unit:
             indexes.append(item.at[0])
         else:
             is_movable = False
-        if isinstance(item, Call | Output) and position not in paired:
+        if position not in paired and isinstance(item, Call | Output):
             is_movable = False
         if isinstance(item, Call):
             has_call = True
-            replied += reply_words(item)
+            replied.append(reply_key(item))
         elif isinstance(item, Thinking):
             has_thinking = True
         elif isinstance(item, Text):
             if item.kind == "assistant":
-                replied += reply_words(item)
+                replied.append(reply_key(item))
             elif item.kind == "user":
                 prompted.append(without_notes(item.text))
             elif item.is_injected:
