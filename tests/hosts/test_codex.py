@@ -18,8 +18,9 @@ from jev_prune.model.conversation import Attachment, Output
 from jev_prune.store import Archived, Store
 from tests.hosts.drivers.codex import Codex, CodexCodeMode
 from tests.hosts.provider import DONE, SUMMARY, Reply
+from tests.hosts.sandbox import until
 from tests.hosts.task import PROMPT, log, markers, needle, once
-from tests.hosts.test_scenarios import GO_ON, assert_pruned, reach_question, standing
+from tests.hosts.test_scenarios import GO_ON, assert_pruned, prunes_logged, reach_question, standing
 from tests.hosts.tmux import Terminal, assert_snapshot
 
 RECALL = {"server": "jev_prune", "tool": "recall", "arguments": {}}
@@ -194,7 +195,7 @@ def test_uninstall_settles_a_thread_five_times_the_window(host, task, provider):
     host.install()
     route = host.route()
     assert "exited 0" in uninstall("compact")
-    assert not control.is_running(route)
+    until(lambda: not control.is_running(route), "the gateway's end")
     host.open(resume=session.id).turn(GO_ON)
     assert SUMMARY in provider.tasks[-1].text()
     assert len(provider.summaries) == 1
@@ -331,7 +332,7 @@ def test_a_users_decline_pauses_but_codexs_own_prunes(host, task, provider):
     session.codex.send({"id": session.asked["id"], "result": {"action": "decline"}})
     session.finish()
     assert "paused" in session.notices()
-    assert not host.sandbox.happened("scorer")
+    assert not prunes_logged(host)
     words = [{"type": "text", "text": GO_ON}]
     session.codex.call("turn/start", threadId=session.id, input=words, approvalPolicy="never")
     session.finish()
@@ -365,7 +366,7 @@ def test_a_hook_that_times_out_is_a_pause(host, task, provider):
         pass  # Nobody answers.
     assert "paused" in session.notices()
     assert provider.requests[-1].tokens < host.limit
-    assert not host.sandbox.happened("scorer")
+    assert not prunes_logged(host)
     assert not provider.summaries
 
 
