@@ -50,6 +50,29 @@ def test_a_clock_in_the_first_message_leaves_it_one_session(provider, near):
         assert len(store.events(9)) == 1
 
 
+def test_a_fold_outlasts_a_clock_and_a_restart_and_the_setting_can_forbid_it(provider, near):
+    def writes(minute, owner="someone"):
+        request = body(12, owner=owner, size=200)
+        request["input"][0]["content"] += f" It is 10:0{minute}."
+        for number, call in enumerate(request["input"][1::2]):
+            call["arguments"] = json.dumps({"path": f"{number}.txt", "content": log(number, 6000)})
+        return request
+
+    near.send(PATH, writes(0))
+    with gateway(provider.url, WINDOW) as restarted:
+        restarted.send(PATH, writes(0))
+        restarted.send(PATH, writes(1))
+    first, again, later = provider.tasks
+    assert len(first.outputs) < 12
+    assert again.raw == first.raw
+    assert later.outputs == first.outputs
+    assert "10:01" in later.text("user")
+    assert "10:00" not in later.text("user")
+
+    settings.save("fold", False)
+    assert near.send(PATH, writes(0, "other")).status == 400
+
+
 def test_a_session_keeps_the_name_under_which_version_0_1_0_pruned_it(provider, near):
     name_from_0_1_0 = "e1101366a9eb3b45"
     near.send(PATH, body(10, user="me"), {SESSION_HEADER: name_from_0_1_0})

@@ -389,6 +389,10 @@ def test_a_custom_provider_is_routed_and_compacts_with_a_prompt(bare_host, task,
     table = f'\n[model_providers.corp]\nname = "corp"\nbase_url = "{provider.url}/corp/v1"\n'
     host.config.write_text(host.settings() + table)
     assert "bypasses the gateway" in host.sandbox.cli("doctor", "codex", check=False).stdout
+    session = host.open()
+    session.turn("Hello.")
+    session.close()
+    assert "bypasses the gateway" in session.notices()
     host.install()
     assert tomllib.loads(host.settings())["openai_base_url"] == f"{provider.url}/v1"
 

@@ -56,7 +56,8 @@ class Whole:
 
     def split(self, chunk: bytes) -> Iterator[bytes]:
         if not chunk:
-            yield bytes(self._held)
+            whole, self._held = self._held, bytearray()
+            yield bytes(whole)
         elif len(self._held) < LONGEST:
             self._held += chunk
 

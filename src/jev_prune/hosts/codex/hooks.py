@@ -14,6 +14,10 @@ from jev_prune.settings import Settings
 _COMMAND = re.compile(
     r"[$/](?:jev-prune:)?prune(?:\s+(\w+|(?:pin|unpin|focus)\s.*))?", re.IGNORECASE | re.DOTALL
 )
+_BYPASSED = (
+    "jev-prune: this thread is not pruned, since its provider bypasses the gateway. "
+    "Run `jev-prune install codex`, then restart Codex."
+)
 
 
 def answer(threads: Threads, message: dict[str, Any]) -> dict[str, Any]:
@@ -34,6 +38,10 @@ def answer(threads: Threads, message: dict[str, Any]) -> dict[str, Any]:
     if event == "PreCompact" and message["trigger"] != "manual":
         is_settled = thread.may_compact(turn) or thread.unattended
         thread.asked = None if is_settled else Asked(UNSTOPPABLE, None, turn)
+    if event == "PreModelRequest":
+        thread.was_announced = True
+    elif event in ("PostToolUse", "Stop") and thread.was_announced and not thread.was_seen:
+        threads.warn(thread, _BYPASSED)
     if event in ("PreCompact", "PreModelRequest"):
         asked = thread.asked
         return {"question": asdict(asked.question)} if asked and not asked.shown else {}

@@ -41,10 +41,11 @@ class Codex:
         if _METADATA not in request.headers or "Thread-Id" not in request.headers:
             return self._other_clients.decide(request)
         about = json.loads(request.headers[_METADATA])
+        thread = self.threads[request.headers["Thread-Id"]]
+        thread.was_seen = True
         role = request.headers.get("X-OpenAI-Subagent")
         if role not in (None, "collab_spawn") or about.get("thread_source") == "thread_title":
             return Forward()  # Codex's own errands: approval reviews, memories, titles.
-        thread = self.threads[request.headers["Thread-Id"]]
         thread.parent = about.get("forked_from_thread_id") or about.get("parent_thread_id") or ""
         is_exec = "codex_exec" in request.headers.get("User-Agent", "")
         thread.unattended = role is not None or is_exec

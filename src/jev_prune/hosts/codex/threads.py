@@ -53,6 +53,10 @@ class Thread:
     """With their fault, if any. They come from the hook, which sees this Codex's environment."""
     hooked: str | None = None
     """The last turn in which the hooks ran."""
+    was_announced: bool = False
+    """Whether a hook has said that a request is on its way."""
+    was_seen: bool = False
+    """Whether any request has come through the gateway."""
     waited: str | None = None
     """The last turn in which a request was bounced for lack of the recall tool."""
     unattended: bool = False
