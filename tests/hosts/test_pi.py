@@ -54,7 +54,7 @@ def test_dialog(host, task, provider):
     assert_pruned(provider)
 
     terminal.submit("/prune undo")
-    terminal.wait_for("jev-prune: restored")
+    terminal.wait_for("jev-prune: undid")
     provider.script(task.fill())
     terminal.submit(GO_ON)
     terminal.wait_for(r"(?s)Context is full.*Always prune")
@@ -266,8 +266,22 @@ def test_a_fold_outlasts_the_extension(host, task, provider):
 
 
 @pytest.mark.parametrize(("driver", "when_full"), [(OnMessages, "prune")])
-def test_a_fold_in_one_turn_after_a_summary(host, task, provider):
-    """No message of the user's is left to carry the record, and the thinking is bound."""
+def test_a_fold_and_its_undo_leave_no_stale_thinking(host, task, provider):
+    provider.script(*(task.write() for _ in range(14)))
+    session = host.open()
+    session.turn(PROMPT)
+    assert_recalls_a_write(host, task, session)
+    folded = provider.tasks[-1]
+    session.command("/prune undo")
+    session.switch_model(host.large_model)
+    session.turn(GO_ON)
+    assert len(calls_of(provider.tasks[-1])) > len(calls_of(folded))
+    assert not provider.refused
+
+
+@pytest.mark.parametrize("when_full", ["prune"])
+def test_a_fold_after_a_summary(host, task, provider):
+    """The summary and a command run by hand are entries that Pi cannot edit."""
     provider.script(task.write_until(lambda request: request.tokens > 30_000))
     session = host.open()
     session.turn(PROMPT)

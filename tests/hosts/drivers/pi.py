@@ -33,7 +33,7 @@ class Rpc(Session):
     def request(self, kind, **fields):
         number = str(next(self._ids))
         self._pi.send({"id": number, "type": kind, **fields})
-        while (event := self._receive()).get("id") != number:
+        while (event := self._receive())["type"] != "response" or event.get("id") != number:
             pass
         assert event["success"], event
         return event.get("data")
