@@ -102,6 +102,21 @@ def test_thinking_whose_row_is_in_doubt_cannot_be_dropped(blanks):
     assert not thinking.signature
 
 
+@pytest.mark.parametrize("shown", [[], [text("\n\n")]])
+def test_a_row_of_white_space_leaves_thinking_in_no_doubt(shown):
+    rows = [row("assistant"), row("assistant", "\n\n"), row("assistant", call="a")]
+    reply = {"role": "assistant", "content": [THINKING, *shown, use("a")]}
+    assert [thinking.at for thinking in read(Thinking, *rows, reply)] == [(0,)]
+
+
+def test_the_blocks_of_one_prompt_are_not_run_together():
+    view = {"role": "user", "content": [text("Look."), text("Then act.")]}
+    assert words_by_row(row("user", "Look.Then act."), view) == [
+        ("Look.", (0,)),
+        ("Then act.", (0,)),
+    ]
+
+
 def test_a_malformed_row_is_named():
     with pytest.raises(InputError, match="message 2 lacks the field 'text'"):
         read(Output, row("user", "Hello."), {"role": "user"})

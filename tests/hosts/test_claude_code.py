@@ -51,6 +51,7 @@ def terminal(host, *options):
 
 def test_a_throwing_hook_pauses(host, task, provider):
     rows = host.config / "skills/jev-prune/hooks/rows.mjs"
+    (host.sandbox.state / "refresh.lock").mkdir()  # Or the file would be put right, and reloaded.
     start = "export function rebuilt(rows, reply) {"
     rows.write_text(rows.read_text().replace(start, f"{start} throw new Error('injected');"))
     session, choices = reach_question(host, task)

@@ -81,6 +81,8 @@ class _Reader:
         if not self._stretches or self._stretches[-1].is_reply != is_reply:
             self._stretches.append(_Stretch(is_reply))
         for block in message["content"]:
+            if block["type"] == "text" and not string(block["text"]).strip():
+                continue
             for item in anthropic.items({"role": message["role"], "content": [block]}, index):
                 if isinstance(item, _Block):
                     self._stretches[-1].items.append(replace(item, at=()))
@@ -94,7 +96,7 @@ class _Reader:
                 self._anchors[anchor].append((index, self._blanks))
                 self._reply_rows.append(index)
                 self._blanks = []
-            else:
+            elif not text:  # The view may or may not have a row of white space.
                 self._blanks.append(index)
         elif not results:
             self._prompts.append((index, text))
@@ -198,9 +200,10 @@ class _Reader:
         for text in texts:
             if match := _take_prompt(waiting, text.text):
                 row, words = match
-                yield _text(words, row, is_note=claude_notes.is_command_trace(words))
-            elif text.text and text.text in words:
-                continue  # A later block of the same row.
+            if text.text and text.text in words:
+                # The view adds a line break to a row's text, and a row joins its blocks.
+                own = words if words.strip() == text.text else text.text
+                yield _text(own, row, is_note=claude_notes.is_command_trace(words))
             elif claude_notes.is_mid_turn_message(text.text) and has_results:
                 yield from self._attach(text, [step])
             elif claude_notes.is_reminder(text.text) or text.attachments or row < 0:

@@ -106,6 +106,7 @@ export function register(on) {
 
   on("turn.step", async function* ($, e, next) {
     if (!e.agentId) {
+      mainTurn = e.turnId; // An upgrade can reload this file in the middle of a turn.
       showResult($);
       return yield* next(e);
     }
