@@ -148,17 +148,17 @@ def attach_things(host, task, model, bulk):
 
     def interrupt(request):
         session.queue(words[4])
-        return task.reply(task.read())
+        return task.reply(task.read(2000))
 
     provider.script(
+        once(interrupt),
         task.reply(nested, task.read(2000)),
         task.reply(hooked, task.read(2000)),
         task.reply(Call("Skill", {"skill": "audit"})),
-        once(interrupt),
         bulk,
     )
     session.send(PROMPT)
-    until(lambda: len(provider.tasks) > 4, "the message to be typed")
+    until(lambda: len(provider.tasks) > 1, "the message to be typed")
     return session, words
 
 
@@ -189,10 +189,9 @@ def test_what_hangs_on_a_result_survives_a_fold_and_its_undo(host, task, provide
 
     session.command("/prune")
     session.turn(GO_ON)
-    assert "cat service/notes.txt" not in provider.tasks[-1].text("call")
-    # A passing note goes to the archive with its step. Words and rules go into the record.
-    assert counts() == once_each | {"Hook's context.": 0}
-    assert "Hook's context." in host.sandbox.cli("recall", "--search", "Hook's context").stdout
+    [record] = re.findall(r"(?s)\[jev-prune record.*\[end of record]", provider.tasks[-1].text())
+    assert all(said in record for said in ("Nested rule.", "Hook's context.", "Typed mid-turn."))
+    assert counts() == once_each
 
     session.command("/prune undo")
     session.turn(GO_ON)

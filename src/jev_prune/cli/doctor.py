@@ -71,4 +71,5 @@ def _host(installer: hosts.Installer) -> str:
     version = installer.version()
     if not installer.installed():
         raise hosts.HostError(f"not set up: run `jev-prune install {installer.name}`")
+    hosts.refresh(installer.name)  # As the plugin itself would, at its next session.
     return f"{installer.title} {version}: {installer.check()}"
