@@ -1,4 +1,4 @@
-"""What is particular to OpenCode, on the real program."""
+"""What is particular to OpenCode 1, on the real program."""
 
 import json
 import struct
@@ -80,7 +80,7 @@ def test_the_terminal(host, task, provider):
 
     terminal.submit(GO_ON)
     screen = terminal.wait_for("Always prune")
-    assert_snapshot("opencode", _dialog(screen), "Context is full", "Always prune")
+    assert_snapshot("opencode", dialog(screen), "Context is full", "Always prune")
     terminal.press("Enter")
     terminal.wait_for(DONE)
     assert_pruned(provider)
@@ -97,7 +97,7 @@ def test_the_terminal(host, task, provider):
     assert "/prune" not in provider.summaries[0].text()
 
 
-def _dialog(screen):
+def dialog(screen):
     """Without the session that shows on either side of it."""
     lines = screen.splitlines()
     title = next(line for line in lines if "Context is full" in line)
@@ -225,6 +225,10 @@ def test_no_marker_goes_to_an_agent_that_cannot_recall(host, task, provider):
 
 @pytest.mark.parametrize("driver", [Claude])
 def test_thinking_and_images(host, task, provider):
+    assert_thinking_and_images(host, task, provider)
+
+
+def assert_thinking_and_images(host, task, provider):
     picture = host.sandbox.project / "picture.png"
     picture.write_bytes(black_png(900))
     look = host.read(picture)
@@ -331,26 +335,3 @@ def test_early_prune_and_a_command_of_the_users_own(host, task, provider):
     session.command("/jev-prune undo")
     session.command("/prune")
     assert "Trim the roses." in provider.tasks[-1].text("user")
-
-
-@pytest.mark.parametrize(
-    "text",
-    ['\ufeff{\r\n  // Mine.\r\n  "plugin": ["other", ["more", {}],],\r\n}', '{"plugin": []}'],
-    ids=["as saved on Windows", "an empty list"],
-)
-def test_the_users_terminal_settings_are_kept(bare_host, text):
-    file = bare_host.config / "tui.jsonc"
-    file.write_bytes(text.encode())
-    bare_host.install()
-    assert "jev-prune/tui.js" in file.read_text()
-    bare_host.sandbox.cli("uninstall", "opencode", "--yes")
-    assert file.read_bytes() == text.encode()
-
-
-def test_damaged_settings_are_refused(bare_host):
-    bare_host.sandbox.write(bare_host.config / "tui.jsonc", '{"plugin": [')
-    before = bare_host.settings()
-    result = bare_host.sandbox.cli("install", "opencode", "--yes", check=False)
-    assert result.returncode == 1
-    assert "tui.jsonc cannot be read" in result.stdout + result.stderr
-    assert bare_host.settings() == before

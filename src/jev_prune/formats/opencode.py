@@ -1,8 +1,11 @@
-"""OpenCode's `{info, parts}` messages, where one part holds both a call and its result."""
+"""OpenCode 1's `{info, parts}` messages, where one part holds both a call and its result."""
 
 from collections.abc import Iterator
 from typing import Any
 
+from jev_prune.formats import seals
+from jev_prune.formats.base import Format
+from jev_prune.formats.opencode2 import usage_of
 from jev_prune.formats.parts import Part, each_message, from_url, string
 from jev_prune.model.conversation import (
     Address,
@@ -11,7 +14,6 @@ from jev_prune.model.conversation import (
     Item,
     Output,
     Text,
-    Thinking,
     Usage,
 )
 
@@ -26,8 +28,9 @@ def read(messages: list[Any], *, original: bool = False) -> list[Item]:
         if message["info"]["role"] == "user":
             yield from _prompt(message["parts"])
         elif _is_sent(message):
-            *earlier, last = _steps(message["parts"], index, original)
-            for step in (*earlier, _usage(message["info"]), last):
+            info = message["info"]
+            *earlier, last = _steps(message, index, original)
+            for step in (*earlier, usage_of(info, info.get("modelID", "")), last):
                 yield from step
 
     found = each_message(messages, items)
@@ -53,15 +56,6 @@ def _time(info: Any) -> float:
     return float((info.get("time") or {}).get("created", 0)) / 1000
 
 
-def _usage(info: Any) -> list[Item]:
-    counts = info.get("tokens") or {}
-    cache = counts.get("cache") or {}
-    sent = counts.get("input", 0) + cache.get("read", 0) + cache.get("write", 0)
-    written = counts.get("output", 0) + counts.get("reasoning", 0)
-    usage = Usage(sent, written, cache.get("read", 0), info.get("modelID", ""), _time(info))
-    return [usage] if sent else []
-
-
 def _attachment(part: Any) -> Attachment:
     return Attachment(string(part["mime"]), from_url(part["url"]).data)
 
@@ -69,30 +63,34 @@ def _attachment(part: Any) -> Attachment:
 def _prompt(parts: list[Any]) -> Iterator[Item]:
     for part in parts:
         match part["type"]:
-            case "text" if not part.get("ignored"):
-                yield Text("system" if part.get("synthetic") else "user", string(part["text"]))
+            case "text" if part.get("ignored"):
+                pass
+            case "text" if part.get("synthetic"):
+                yield Text("system", string(part["text"]), is_injected=True)
+            case "text":
+                yield Text("user", string(part["text"]))
             # Text files and folders are sent as the synthetic text parts beside them.
             case "file" if part["mime"] not in ("text/plain", "application/x-directory"):
                 yield Text("user", "", (_attachment(part),))
             case "compaction":
-                yield Text("system", "What did we do so far?")
+                yield Text("system", "What did we do so far?", is_injected=True)
 
 
-def _steps(parts: list[Any], index: int, original: bool) -> Iterator[list[Item]]:
+def _steps(message: Any, index: int, original: bool) -> Iterator[list[Item]]:
     """One list for each request that the message answers; older versions made several."""
     written: list[Item] = []
     outputs: list[Item] = []
-    for place, part in enumerate(parts):
+    is_compaction = is_summary(message["info"])
+    for place, part in enumerate(message["parts"]):
         match part["type"]:
             case "step-start" if written:
                 yield written + outputs
                 written, outputs = [], []
             case "text":
-                written.append(Text("assistant", string(part["text"])))
+                written.append(Text("assistant", string(part["text"]), is_compaction=is_compaction))
             case "reasoning" if original or "jev_prune" not in (part.get("metadata") or {}):
-                sealed = (part.get("metadata") or {}).get("anthropic") or {}
-                signature = sealed.get("signature") or sealed.get("redactedData") or ""
-                written.append(Thinking(string(part["text"]), signature, at=(index, place)))
+                text, at = string(part["text"]), (index, place)
+                written.append(seals.of_provider_options(part.get("metadata"), text, at))
             case "tool":
                 written.append(
                     Call(
@@ -120,3 +118,6 @@ def _output(part: Any, at: Address, original: bool) -> Iterator[Output]:
     else:
         attachments = tuple(map(_attachment, state.get("attachments") or ()))
         yield Output(call, string(state["output"]), attachments, at=at)
+
+
+FORMAT = Format(read=read)

@@ -1,16 +1,21 @@
 // The server has the question and the terminal has the dialog. They are two plugins, possibly on two
-// machines, and talk through OpenCode's `tui.command.execute` event:
+// machines. They talk through version 1's `tui.command.execute` event, or version 2's RPC:
 //
-//   server:    who       ask {id, session, title, choices}      close {id}
-//   terminal:  here      heard {id}      answer {id, label}
+//   server:    who {session}    ask {id, session, title, choices}    close {id}    report {text}
+//   terminal:  here {session}   heard {id}    answer {id, label}
 //
 // An open question is repeated, so each side finds out when the other has gone.
 
 import { NOBODY } from "./step.mjs";
 
 export const EVENT = "tui.command.execute";
-export const BEAT_MS = 1000;
-export const PATIENCE_BEATS = 15;
+export const RPC = {
+  id: "jev-prune",
+  methods: { tell: { input: { type: "object" }, output: { type: "object" } } },
+  events: { told: { schema: { type: "object" } } },
+};
+const BEAT_MS = 1000;
+const PATIENCE_BEATS = 15;
 const PREFIX = "jev-prune ";
 
 export const encode = (message) => ({
@@ -36,15 +41,14 @@ export class Terminals {
   #open = new Map();
 
   constructor(publish) {
-    this.#publish = (message) => publish(encode(message)).catch(() => {});
+    this.#publish = (message) => publish(message).catch(() => {});
   }
 
-  look() {
-    this.#publish({ kind: "who" });
+  look(session) {
+    this.#publish(session ? { kind: "who", session } : { kind: "who" });
   }
 
-  receive(event) {
-    const { kind, id, label } = decode(event);
+  receive({ kind, id, label }) {
     const question = this.#open.get(id);
     if (kind === "here" || kind === "heard") this.present = true;
     if (kind === "heard" && question) Object.assign(question, { heard: true, silent: 0 });
@@ -75,4 +79,38 @@ export class Terminals {
     await this.#publish({ kind: "close", id });
     return answer;
   }
+}
+
+/**
+ * The terminal's side: returns what receives a message of the server's, and a way to reply to it.
+ *
+ * `screen` has `isBusy()`, `clear()` and `show(question, answer)`. It calls `answer` with the chosen
+ * label, or with null when the dialog closes.
+ */
+export function answerer(screen) {
+  const answered = new Set();
+  let showing; // The question on the screen.
+
+  function show(question, publish) {
+    const { id } = question;
+    showing = { id };
+    screen.show(question, (label) => {
+      if (showing?.id !== id) return;
+      clearTimeout(showing.orphaned);
+      showing = undefined;
+      answered.add(id);
+      publish({ kind: "answer", id, label });
+    });
+  }
+
+  return (message, publish) => {
+    if (message.kind === "close" && showing?.id === message.id) screen.clear();
+    if (message.kind !== "ask" || answered.has(message.id)) return;
+    publish({ kind: "heard", id: message.id });
+    // Another dialog is left alone: the question comes again.
+    if (!showing && !screen.isBusy()) show(message, publish);
+    if (showing?.id !== message.id) return;
+    clearTimeout(showing.orphaned);
+    showing.orphaned = setTimeout(screen.clear, PATIENCE_BEATS * BEAT_MS).unref();
+  };
 }

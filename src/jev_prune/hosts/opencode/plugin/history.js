@@ -35,8 +35,16 @@ export function withExcerpt(part, excerpt, now) {
 
 /** Thinking with its signature put aside, which OpenCode leaves out even without this plugin. */
 export function dropped(part) {
-  const { anthropic, ...metadata } = part.metadata ?? {};
-  return anthropic ? { ...part, metadata: { ...metadata, [MARK]: anthropic } } : part;
+  return isDropped(part) ? part : { ...part, metadata: { [MARK]: { ...part.metadata } } };
+}
+
+/** OpenRouter's SDK keeps a second copy of a reply's thinking on its calls, and would send that. */
+export const repeatsThinking = (part) =>
+  part.type === "tool" && Boolean(part.metadata?.openrouter?.reasoning_details?.length);
+
+export function withoutThinking(part) {
+  const { openrouter, ...metadata } = part.metadata ?? {};
+  return { ...part, metadata };
 }
 
 /** The part for the bridge: in the same place, but without what only OpenCode's screen uses. */
@@ -59,10 +67,11 @@ export function newest(messages, test) {
 export const overflowed = (info) => info.error?.name === "ContextOverflowError" && !info.summary;
 
 /** Why OpenCode itself would compact now, or null. What it saw before a prune no longer counts. */
-export function trigger(messages, { providerID, modelID }, limit) {
+export function trigger(messages, { providerID, modelID }, limit, prunedAt = 0) {
   const reply = newest(messages, (info) => info.finish);
   const since = (part) => markOf(part)?.time >= reply.time.created;
   if (!reply || reply.summary || messages.some(({ parts }) => parts.some(since))) return null;
+  if (prunedAt >= reply.time.created) return null; // A fold leaves no mark.
   if (overflowed(reply)) {
     return reply.providerID === providerID && reply.modelID === modelID ? "overflow" : null;
   }

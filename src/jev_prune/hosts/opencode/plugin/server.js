@@ -1,4 +1,4 @@
-// jev-prune in OpenCode's server. `jev-prune install opencode` copies this folder and adds the .mjs
+// jev-prune in OpenCode 1's server. `jev-prune install opencode` copies this folder and adds the .mjs
 // files.
 //
 // A compaction cannot be cancelled once OpenCode has queued it, so this plugin turns automatic
@@ -7,12 +7,14 @@
 
 import { isMainThread } from "node:worker_threads";
 import { Bridge } from "./bridge.mjs";
-import { Terminals } from "./dialog.js";
+import { decode, encode, Terminals } from "./dialog.js";
 import { overflowed } from "./history.js";
 import launch from "./launch.mjs";
 import recall from "./recall.mjs";
+import { HOST, once, recalled, Run, Runs } from "./runs.js";
 import { fetched, identity, infoOf, Session } from "./session.js";
-import { command, perform, step } from "./step.mjs";
+import { autoCompactionBefore } from "./settings.js";
+import { command, greet, perform, USAGE } from "./step.mjs";
 
 // Beside the terminal interface, the server runs in a worker and has no standard error of its own.
 const HAS_CONSOLE = isMainThread;
@@ -21,24 +23,20 @@ const ONE_RUN = isMainThread && process.argv.slice(2).find((a) => a[0] !== "-") 
 
 async function server({ client }) {
   const bridge = new Bridge(launch);
-  const terminals = new Terminals((body) => client.tui.publish({ body }));
+  const terminals = new Terminals((message) => client.tui.publish({ body: encode(message) }));
   const host = {
     client,
     providers: once(async () => (await fetched(client.config.providers())).providers),
     agents: once(() => fetched(client.app.agents())),
   };
-  const runs = new Map(); // By session: what has been decided since it was last idle.
+  const runs = new Runs();
+  const memories = new Map(); // By session: the last `fold`, which outlasts Python, and `prunedAt`.
   const refused = new Map(); // By session: the run that is ending in an overflow.
   // What a request holds besides messages, as last seen. It counts until the provider gives usage.
   const tools = new Map();
   let system = "";
   let commandName, nativeAuto;
   let off = false;
-
-  function runOf(id) {
-    if (!runs.has(id)) runs.set(id, { ended: new AbortController(), said: new Set() });
-    return runs.get(id);
-  }
 
   /** The setting covers every session, so consent lifts it only while no other one is running. */
   function setAutoCompaction() {
@@ -54,42 +52,38 @@ async function server({ client }) {
     setAutoCompaction();
   }
 
-  async function notify(message, variant, said = new Set()) {
-    if (variant !== "info" && said.has(message)) return;
-    said.add(message);
+  async function notify(message, variant, run) {
+    if (run && !run.isNews(message, variant)) return;
     if (HAS_CONSOLE) console.error(message);
     await client.tui.showToast({ body: { message, variant, duration: 8000 } }).catch(() => {});
   }
 
   /** What step.mjs needs. The session is opened in there, where a failure is reported. */
-  function shim(id, { said, ended }, open) {
+  function shim(id, run, open) {
     const overhead = { system, tools: [...tools.values()].join("\n") };
     const unsaved = ({ message }) =>
-      notify(`jev-prune: pruned, but OpenCode did not store it: ${message}.`, "warning", said);
+      notify(`jev-prune: pruned, but OpenCode did not store it: ${message}.`, "warning", run);
     return {
       call: bridge.call,
       snapshot: async () => ({ ...(await open()).snapshot(), ...overhead }),
-      apply: async (reply) => (await open()).apply(reply, unsaved),
-      ask: (question) => terminals.ask(id, question, ended.signal),
-      notify: (text, level) => notify(text, level, said),
+      async apply(reply) {
+        const session = await open();
+        const prunedAt = reply.pruned ? Date.now() : memories.get(id)?.prunedAt;
+        memories.set(id, { fold: session.foldOf(reply), prunedAt });
+        await session.apply(reply, unsaved);
+      },
+      ask: (question) => terminals.ask(id, question, run.signal),
+      notify: (text, level) => notify(text, level, run),
     };
   }
 
   async function beforeRequest(session, run) {
     const { id, parentID } = session.info;
-    const trigger = off ? null : session.trigger;
-    // A bridge that hangs must not delay every step.
-    if (run.failed && !trigger) return;
+    const trigger = off ? null : session.trigger(memories.get(id)?.prunedAt);
     const attended = terminals.present && !parentID;
-    const lines = [];
-    const quiet = { ...shim(id, run, () => session), notify: (...line) => lines.push(line) };
-    const { action, notice, failed } = await step(quiet, { trigger, canAsk: attended });
-    if (run.ended.signal.aborted) return;
-    run.failed = failed;
-    if (!failed) off = action === "native";
-    if (action === "pause") run.paused = notice;
-    for (const [text, level] of lines) if (text !== run.paused) await notify(text, level, run.said);
-    if (action !== "compact") return;
+    const reply = await run.check(shim(id, run, () => session), { trigger, canAsk: attended });
+    if (reply && !reply.failed) off = reply.action === "native";
+    if (reply?.action !== "compact") return;
     // Only stopping the run keeps this request from going out, but that would also end a script's
     // call or a sub-agent. There the request goes first, as it would have without this plugin.
     // So it does straight after a summary, or summaries could follow one another for ever.
@@ -130,9 +124,9 @@ async function server({ client }) {
   return {
     async config(config) {
       host.config = config;
-      nativeAuto = config.compaction?.auto;
+      nativeAuto = autoCompactionBefore()?.was_on || config.compaction?.auto;
       commandName = config.command?.prune ? "jev-prune" : "prune";
-      const description = `Cut stale tool output; /${commandName} undo brings it back`;
+      const description = `Free room in the context, with no summary ${USAGE}`;
       config.command = { ...config.command, [commandName]: { template: "", description } };
       allowRecallInExplore(config);
       setAutoCompaction();
@@ -142,7 +136,10 @@ async function server({ client }) {
 
     async event({ event }) {
       const { sessionID: id, info, part } = event.properties;
-      terminals.receive(event);
+      const message = decode(event);
+      const isArrival = message.kind === "here" && !terminals.present;
+      terminals.receive(message);
+      if (isArrival) greet({ call: bridge.call, notify }, HOST);
       if (event.type === "session.error" && overflowed(event.properties) && !off) {
         refused.set(id, runs.get(id));
       } else if (event.type === "message.updated" && info.time.completed && overflowed(info)) {
@@ -154,14 +151,15 @@ async function server({ client }) {
         run.onQueued();
         Object.assign(run, { compactionQueued: true, onQueued: undefined });
       } else if (event.type === "session.idle") {
-        runs.get(id)?.ended.abort();
-        runs.delete(id);
+        runs.end(id);
         setAutoCompaction();
+      } else if (event.type === "session.deleted") {
+        memories.delete(info.id);
       }
     },
 
     async "chat.message"({ sessionID }) {
-      runOf(sessionID).info = undefined;
+      runs.of(sessionID).info = undefined;
       setAutoCompaction();
       if (off) await readSetting();
     },
@@ -169,26 +167,27 @@ async function server({ client }) {
     async "experimental.chat.messages.transform"(_, { messages }) {
       const id = messages[0]?.info.sessionID;
       if (!id) return;
-      const run = runOf(id);
+      const run = runs.of(id);
       run.checked = true;
       try {
-        const session = await Session.open(host, id, { messages, info: run.info });
+        // A summary's request lacks the newest messages, without which a fold is not recognised.
+        const open = run.compacting ?? (() => Session.open(host, id, { messages, info: run.info }));
+        const session = await open();
         run.info = session.info; // Fetching it would be half the cost of a step.
         if (!run.compacting) await beforeRequest(session, run);
-        messages.forEach((message, index) => (message.parts = session.parts(index)));
+        messages.splice(0, Infinity, ...session.project(messages, memories.get(id)?.fold));
       } catch ({ message }) {
-        await notify(`jev-prune failed: ${message}. /compact still works.`, "error", run.said);
+        await notify(`jev-prune failed: ${message}. /compact still works.`, "error", run);
       }
       setAutoCompaction();
     },
 
     async "experimental.session.compacting"({ sessionID: id }) {
-      const run = Object.assign(runOf(id), { compacting: true, compactionQueued: false });
-      setAutoCompaction();
-      if (off) return;
       const open = once(() => Session.open(host, id));
-      const { failed } = await perform(shim(id, run, open), "archive");
-      if (!failed) await (await open()).sign().catch(() => {});
+      const run = Object.assign(runs.of(id), { compacting: open, compactionQueued: false });
+      setAutoCompaction();
+      const { failed } = await perform(shim(id, run, open), off ? "project" : "archive");
+      if (!failed && !off) await (await open()).sign().catch(() => {});
     },
 
     async "experimental.chat.system.transform"(_, output) {
@@ -201,17 +200,18 @@ async function server({ client }) {
     // its text, and makes `opencode run` exit 1.
     async "chat.params"({ sessionID, agent, message }) {
       const run = runs.get(sessionID);
-      if (agent === "compaction" && run) run.compacting = false;
+      if (agent === "compaction" && run) run.compacting = undefined;
       if (agent !== message.agent || !run) return;
       if (run.paused) throw new Error(run.paused);
       if (run.checked || off) return;
       const gone = "jev-prune cannot see this OpenCode's requests, so nothing prunes or compacts";
-      await notify(`${gone} by itself. Use /compact, or uninstall it.`, "error", run.said);
+      await notify(`${gone} by itself. Use /compact, or uninstall it.`, "error", run);
     },
 
     async "command.execute.before"({ command: name, sessionID: id, arguments: text }) {
       if (name !== commandName) return;
-      const { notice } = await command(shim(id, {}, once(() => Session.open(host, id))), text);
+      const open = once(() => Session.open(host, id));
+      const { notice } = await command(shim(id, new Run(), open), text);
       // Nothing else keeps a command from starting a model turn.
       throw new Error(notice);
     },
@@ -228,15 +228,14 @@ async function server({ client }) {
         args: recall.parameters.properties,
         async execute(args, { sessionID: id }) {
           const caller = identity(await infoOf(client, id));
-          const reply = await bridge.call({ op: "recall", ...caller, arguments: args });
-          if (reply.is_error) throw new Error(reply.text);
-          return { output: reply.text, attachments: reply.attachments.map(asFile) };
+          const { text, files } = await recalled(bridge, caller, args);
+          return { output: text, attachments: files.map((file) => ({ type: "file", ...file })) };
         },
       },
     },
 
     async dispose() {
-      for (const run of runs.values()) run.ended.abort();
+      runs.endAll();
       bridge.close();
     },
   };
@@ -250,14 +249,5 @@ function allowRecallInExplore(config) {
   config.agent = { ...config.agent, explore: { ...explore, permission } };
 }
 
-function asFile({ media_type: mime, data }) {
-  return { type: "file", mime, url: data.includes(":") ? data : `data:${mime};base64,${data}` };
-}
-
-/** Keeps the first result that is not an error. */
-function once(load) {
-  let value;
-  return async () => (value ??= await load());
-}
-
-export default { id: "jev-prune", server };
+// OpenCode 2 loads this file too, and wants a `setup`. Its own plugin is in v2/.
+export default { id: "jev-prune-v1", server, setup() {} };

@@ -1,16 +1,20 @@
 // One OpenCode session as the bridge sees it: its snapshot, and the edits that come back.
 
+import { Fold } from "./fold.js";
 import {
   described,
   dropped,
   inContext,
   isDropped,
   newest,
+  repeatsThinking,
   shown,
   trigger,
   withExcerpt,
+  withoutThinking,
 } from "./history.js";
 import recall from "./recall.mjs";
+import { HOST } from "./runs.js";
 
 // OpenCode's own figures for the room it holds back.
 const MOST_OUTPUT = Number(process.env.OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX) || 32_000;
@@ -28,8 +32,10 @@ export const infoOf = (client, id) => fetched(client.session.get({ path: { id } 
 /** A fork has no link to its origin, but it copies the metadata in which the origin named itself. */
 export function identity({ id, metadata }) {
   const origin = metadata?.jev_prune;
-  return { host: "opencode", session: id, parent: origin === id ? undefined : origin };
+  return { host: HOST, session: id, parent: origin === id ? undefined : origin };
 }
+
+const idsOf = (messages) => messages.map(({ info }) => info.id);
 
 export class Session {
   #host;
@@ -71,8 +77,9 @@ export class Session {
     this.#canRecall = !denied && this.user.tools?.[recall.name] !== false;
   }
 
-  get trigger() {
-    return trigger(this.#messages, this.user.model, Math.max(0, this.#window - this.#reserve));
+  trigger(prunedAt) {
+    const limit = Math.max(0, this.#window - this.#reserve);
+    return trigger(this.#messages, this.user.model, limit, prunedAt);
   }
 
   get justCompacted() {
@@ -93,12 +100,34 @@ export class Session {
       parts: parts.map((part) => described(this.#shown(part))),
     }));
     const budget = { model: this.user.model.modelID, window: this.#window, reserve: this.#reserve };
-    return { ...identity(this.info), format: "opencode", messages, pins, ...budget };
+    const fold = this.#canRecall ? "projected" : undefined;
+    return { ...identity(this.info), format: "opencode", messages, pins, fold, ...budget };
   }
 
-  /** The parts of the message at `index`, as the model is to see them. */
-  parts(index) {
-    return this.#messages[index].parts.filter((p) => !isDropped(p)).map((p) => this.#shown(p));
+  /** The fold in a reply to this session's snapshot. */
+  foldOf(reply) {
+    return new Fold(idsOf(this.#messages), reply);
+  }
+
+  /** `messages`, which are this session's or its first few, as the model is to see them. */
+  project(messages, fold) {
+    const current = new Map(this.#messages.map(({ info, parts }) => [info.id, parts]));
+    const edited = messages.map(({ info, parts }) => {
+      const kept = (current.get(info.id) ?? parts).filter((part) => !isDropped(part));
+      return { info, parts: kept.map((part) => this.#shown(part)) };
+    });
+    if (!this.#canRecall || !fold?.fits(idsOf(this.#messages))) return edited;
+    return fold.make(edited, idsOf(messages), (text) => this.#record(text));
+  }
+
+  /** A message for one request. It is never stored. */
+  #record(text) {
+    const { sessionID, agent, model } = this.user;
+    const id = "msg_jev_prune_record";
+    return {
+      info: { id, sessionID, role: "user", time: { created: 0 }, agent, model },
+      parts: [{ id: "prt_jev_prune_record", messageID: id, sessionID, type: "text", text }],
+    };
   }
 
   #shown(part) {
@@ -106,9 +135,15 @@ export class Session {
   }
 
   /** Parts are saved one by one. If that is cut short, the bridge's next reply holds the rest. */
-  async apply({ edits, drop_thinking }, onUnsaved) {
+  async apply({ edits, drop_thinking, pruned }, onUnsaved) {
     const now = Date.now();
-    const changes = drop_thinking.map((at) => [at, dropped]);
+    const changes = [];
+    for (const at of drop_thinking) {
+      this.#messages[at[0]].parts.forEach((part, place) => {
+        if (repeatsThinking(part)) changes.push([[at[0], place], withoutThinking]);
+      });
+      changes.push([at, dropped]);
+    }
     for (const { at, text } of edits) {
       const { output, error } = this.#messages[at[0]].parts[at[1]].state;
       changes.push([at, (part) => withExcerpt(part, text === (output ?? error) ? null : text, now)]);
@@ -118,7 +153,7 @@ export class Session {
       parts[place] = change(parts[place]);
     }
     try {
-      if (changes.length) await this.sign();
+      if (pruned || changes.length) await this.sign();
       for (const [[message, place], change] of changes) {
         await this.#save(this.#messages[message].parts[place], change);
       }

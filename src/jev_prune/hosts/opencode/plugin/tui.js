@@ -1,23 +1,13 @@
 // jev-prune in OpenCode's terminal: it shows the server's question. See dialog.js.
 
-import { BEAT_MS, decode, encode, EVENT, PATIENCE_BEATS } from "./dialog.js";
+import { answerer, decode, encode, EVENT } from "./dialog.js";
 
 async function tui(api) {
   const publish = (message) => api.client.tui.publish({ body: encode(message) }).catch(() => {});
-  const answered = new Set();
-  let showing; // The question on the screen.
 
-  function show({ id, session, title, choices }) {
-    const answer = (label) => {
-      if (showing?.id !== id) return;
-      clearTimeout(showing.orphaned);
-      showing = undefined;
-      answered.add(id);
-      publish({ kind: "answer", id, label });
-    };
+  function show({ session, title, choices }, answer) {
     const elsewhere = api.route.current.params?.sessionID !== session;
     const name = api.state.session.get(session)?.title ?? session;
-    showing = { id };
     api.ui.dialog.replace(
       () =>
         api.ui.DialogSelect({
@@ -33,17 +23,13 @@ async function tui(api) {
     api.ui.dialog.setSize("xlarge");
   }
 
+  const screen = { show, isBusy: () => api.ui.dialog.open, clear: () => api.ui.dialog.clear() };
+  const receive = answerer(screen);
+
   api.event.on(EVENT, (event) => {
     const message = decode(event);
     if (message.kind === "who") publish({ kind: "here" });
-    if (message.kind === "close" && showing?.id === message.id) api.ui.dialog.clear();
-    if (message.kind !== "ask" || answered.has(message.id)) return;
-    publish({ kind: "heard", id: message.id });
-    // Another dialog is left alone: the question comes again.
-    if (!api.ui.dialog.open) show(message);
-    if (showing?.id !== message.id) return;
-    clearTimeout(showing.orphaned);
-    showing.orphaned = setTimeout(() => api.ui.dialog.clear(), PATIENCE_BEATS * BEAT_MS).unref();
+    receive(message, publish);
   });
 
   publish({ kind: "here" });

@@ -1,0 +1,191 @@
+"""What is particular to OpenCode 2, on the real program."""
+
+import json
+
+import pytest
+
+from jev_prune import transcripts
+from tests.hosts.drivers.opencode import OpenCode, OpenCode2
+from tests.hosts.provider import DONE, SUMMARY
+from tests.hosts.sandbox import until
+from tests.hosts.task import PROMPT, markers
+from tests.hosts.test_opencode import (
+    STUB,
+    assert_thinking_and_images,
+    dialog,
+    small_reads,
+    talk_past_the_window,
+)
+from tests.hosts.test_scenarios import GO_ON, assert_pruned, reach_question, standing
+from tests.hosts.tmux import Terminal, assert_snapshot
+
+
+class Claude(OpenCode2):
+    package = "@ai-sdk/anthropic"
+    thinking = True
+
+
+class Responses(OpenCode2):
+    package = "@ai-sdk/openai"
+
+
+@pytest.fixture
+def driver():
+    return OpenCode2
+
+
+def test_the_terminal(host, task, provider):
+    provider.script(task.fill())
+    terminal = Terminal(host.sandbox, "opencode", "--standalone", columns=130)
+    terminal.wait_for("Ask anything")
+    terminal.submit(PROMPT)
+    terminal.wait_for("Always prune")
+    sent = len(provider.tasks)
+    terminal.press("Escape")
+    terminal.wait_for("nothing was sent")
+    assert len(provider.tasks) == sent
+
+    terminal.submit(GO_ON)
+    screen = terminal.wait_for("Always prune")
+    assert_snapshot("opencode-2", dialog(screen), "Context is full", "Always prune")
+    terminal.press("Enter")
+    terminal.wait_for(DONE)
+    assert_pruned(provider)
+
+    terminal.submit("/prune undo")
+    terminal.wait_for("jev-prune: restored")
+    assert len(provider.tasks) == sent + 1
+
+    terminal.submit("Once more.")
+    terminal.wait_for("Always prune")
+    terminal.press("Down", "Enter")
+    until(lambda: SUMMARY in provider.tasks[-1].text(), terminal.screen)
+    assert len(provider.tasks) == sent + 2, "the full request went out before the summary"
+    assert "/prune" not in provider.summaries[0].text()
+
+
+def test_a_terminal_is_not_asked_about_a_session_that_it_does_not_have_open(host, task, provider):
+    provider.script(task.fill())
+    terminal = host.open()
+    script = terminal.request("POST", "/session")["id"]
+    terminal.request("POST", f"/session/{script}/prompt", {"text": PROMPT})
+    terminal.request("POST", f"/experimental/session/{script}/wait")
+    assert_pruned(provider)
+    assert not [event for event in terminal.events if event["data"].get("kind") == "ask"]
+
+
+def test_an_overflow_does_not_end_a_headless_run(host, task, provider):
+    provider.window = int(host.limit * 0.8)
+    provider.script(task.fill())
+    result = host.headless(PROMPT)
+    assert result.returncode == 0, result.stderr
+    assert DONE in result.stdout
+    assert len(provider.refused) == 1
+    assert_pruned(provider)
+
+
+@pytest.mark.parametrize("driver", [Responses])
+def test_an_overflow_inside_a_stream(host, task, provider):
+    provider.window = int(host.limit * 0.8)
+    provider.script(task.fill())
+    assert host.open().turn(PROMPT, "Prune") == 1
+    assert [request.wire for request in provider.refused] == ["responses"]
+    assert_pruned(provider)
+
+
+@pytest.mark.parametrize("when_full", ["prune-then-compact", "off"])
+def test_a_request_that_cannot_go_before_a_headless_compaction(host, task, provider):
+    provider.script(talk_past_the_window(host, task))
+    result = host.headless(PROMPT)
+    assert result.returncode == 1
+    assert "compacted first" in result.stderr
+    assert DONE in result.stdout
+    assert len(provider.summaries) == 1
+
+
+@standing("prune")
+def test_a_summary_makes_room_after_a_turn_longer_than_the_window(host, task, provider):
+    """OpenCode quotes the last turn beside its summary, from its own store."""
+    session = host.open()
+    session.turn("Hello.")
+    provider.script(*(task.reply(*(task.read(1300) for _ in range(20))) for _ in range(8)))
+    session.turn(PROMPT)
+    session.command("/compact")
+    assert len(session.messages()[0]["metadata"]["recent"]) > host.limit * host.bytes_per_token
+
+    session.turn(GO_ON)
+    assert len(provider.summaries) == 1
+    assert not provider.refused
+    assert SUMMARY in provider.tasks[-1].text()
+    assert PROMPT in provider.tasks[-1].text("user")
+
+
+def test_no_marker_goes_to_an_agent_that_cannot_recall(host, task, provider):
+    host.set(agent={"narrow": {"mode": "primary", "permission": {"*": "deny", "read": "allow"}}})
+    errand = "Errand: look around."
+    provider.script(*small_reads(task), host.delegate(errand, "explore"))
+    provider.script(when=errand)
+    session = host.open()
+    session.turn(PROMPT)
+    [explorer] = [request for request in provider.tasks if errand in request.text("user")]
+    assert "recall" in explorer.tools
+    session.command("/prune")
+
+    session.post("agent", {"agent": "narrow"})
+    provider.script(task.fill())
+    session.send(GO_ON)
+    assert session.wait() == ["Compact", "Pause"]
+    assert "recall" not in provider.tasks[-1].tools
+    assert STUB in provider.tasks[-1].outputs.values()
+    assert not any(map(markers, provider.requests))
+
+
+@pytest.mark.parametrize("driver", [Claude])
+def test_thinking_and_images(host, task, provider):
+    assert_thinking_and_images(host, task, provider)
+
+
+def test_an_interrupt_closes_the_question(host, task, provider):
+    session, _ = reach_question(host, task)
+    sent = len(provider.tasks)
+    session.post("interrupt")
+    session.finish()
+    until(lambda: any(event["data"].get("kind") == "close" for event in session.events[:]))
+    assert len(provider.tasks) == sent
+    assert not host.sandbox.happened("scorer")
+    assert session.turn(GO_ON, "Prune") == 1
+
+
+def test_an_upgrade_from_version_1(bare_host, task, provider):
+    """It says to install again, and the same store then holds both versions' sessions."""
+    host, sandbox = bare_host, bare_host.sandbox
+    untouched = host.settings()
+    version_1 = {"PATH": sandbox.env["PATH"].replace("/opencode-2/", "/opencode/")}
+    sandbox.cli("install", "opencode", "--yes", "--no-check", env=version_1)
+    assert "opencode.jsonc" not in host.settings()[0]
+    provider.script(OpenCode.read(host, sandbox.write("old.txt", "Read by version 1.\n")))
+    sandbox.run("opencode", "run", "Earlier.", env=version_1)
+
+    session = host.open()
+    until(lambda: "jev-prune install opencode" in session.notices(), session.notices)
+    assert "install opencode" in sandbox.cli("doctor", "opencode", check=False).stdout
+    session.turn(PROMPT)
+    assert PROMPT in sandbox.cli("handoff", "--goal", "Go on").stdout
+    store = sandbox.home / ".local/share/opencode/opencode.db"
+    assert [len(transcripts.read(path).items) > 1 for path in transcripts.find([store])] == [
+        True
+    ] * 2
+
+    host.install()
+    assert json.loads((host.config / "jev-prune/before.json").read_text())["was_on"]
+    sandbox.cli("uninstall", "opencode", "--yes")
+    assert host.settings() == untouched
+
+
+def test_a_project_that_turns_compaction_on_again(host, task, provider):
+    host.sandbox.write("opencode.json", {"compaction": {"auto": True}})
+    provider.script(task.reply(*(task.read() for _ in range(5))))
+    session = host.open()
+    session.turn(PROMPT)
+    assert provider.summaries
+    assert "this project's settings" in session.notices()
