@@ -53,7 +53,7 @@ def test_the_terminal(host, task, provider):
     assert_pruned(provider)
 
     terminal.submit("/prune undo")
-    terminal.wait_for("jev-prune: restored")
+    terminal.wait_for("jev-prune: undid")
     assert len(provider.tasks) == sent + 1
 
     terminal.submit("Once more.")

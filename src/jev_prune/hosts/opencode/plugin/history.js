@@ -3,6 +3,8 @@
 // A pruned tool part keeps its whole output. It gains the excerpt, in its metadata, and OpenCode's
 // own `time.compacted`. With this plugin the model is shown the excerpt. Without it, and so without
 // a way to recall, the model is shown OpenCode's usual stub and never a dead marker.
+//
+// Each mark has a `tip`: when the session's newest message was made. Forks keep that, unlike ids.
 
 const MARK = "jev_prune";
 
@@ -23,19 +25,30 @@ export function shown(part) {
 }
 
 /** The tool part with `excerpt` to be shown for its output, or whole again if that is null. */
-export function withExcerpt(part, excerpt, now) {
+export function withExcerpt(part, excerpt, now, tip) {
   const { [MARK]: _, ...metadata } = part.state.metadata ?? {};
   const { compacted, ...time } = part.state.time;
   if (excerpt !== null) {
-    metadata[MARK] = { excerpt, time: now };
+    metadata[MARK] = { excerpt, time: now, tip };
     if (part.state.status === "completed") time.compacted = now;
   }
   return { ...part, state: { ...part.state, metadata, time } };
 }
 
 /** Thinking with its signature put aside, which OpenCode leaves out even without this plugin. */
-export function dropped(part) {
-  return isDropped(part) ? part : { ...part, metadata: { [MARK]: { ...part.metadata } } };
+export function dropped(part, tip) {
+  return isDropped(part) ? part : { ...part, metadata: { [MARK]: { aside: part.metadata, tip } } };
+}
+
+/** Whether the part was marked for messages that a revert, or a fork from further back, took away. */
+export function isOrphaned(part, tips) {
+  const tip = (isDropped(part) ? part.metadata[MARK] : markOf(part))?.tip;
+  return tip !== undefined && !tips.has(tip);
+}
+
+export function unmarked(part) {
+  if (part.type === "tool") return withExcerpt(part, null);
+  return isDropped(part) ? { ...part, metadata: part.metadata[MARK].aside } : part;
 }
 
 /** OpenRouter's SDK keeps a second copy of a reply's thinking on its calls, and would send that. */

@@ -21,7 +21,7 @@ const HAS_CONSOLE = isMainThread;
 // `opencode run` exits as soon as its session is idle.
 const ONE_RUN = isMainThread && process.argv.slice(2).find((a) => a[0] !== "-") === "run";
 
-async function server({ client }) {
+async function server({ client, directory }) {
   const bridge = new Bridge(launch);
   const terminals = new Terminals((message) => client.tui.publish({ body: encode(message) }));
   const host = {
@@ -139,7 +139,7 @@ async function server({ client }) {
       const message = decode(event);
       const isArrival = message.kind === "here" && !terminals.present;
       terminals.receive(message);
-      if (isArrival) greet({ call: bridge.call, notify }, HOST);
+      if (isArrival) greet({ call: bridge.call, notify, project: directory }, HOST);
       if (event.type === "session.error" && overflowed(event.properties) && !off) {
         refused.set(id, runs.get(id));
       } else if (event.type === "message.updated" && info.time.completed && overflowed(info)) {

@@ -6,10 +6,12 @@ import {
   dropped,
   inContext,
   isDropped,
+  isOrphaned,
   newest,
   repeatsThinking,
   shown,
   trigger,
+  unmarked,
   withExcerpt,
   withoutThinking,
 } from "./history.js";
@@ -43,6 +45,7 @@ export class Session {
   #window;
   #reserve;
   #canRecall;
+  #unsaved = []; // Changes that were made on opening.
 
   /** `host` has `client`, `config`, `providers()` and `agents()`. What is not given is fetched. */
   static async open(host, id, { messages, info } = {}) {
@@ -57,8 +60,21 @@ export class Session {
     session.#messages = messages.map(({ info, parts }) => ({ info, parts: [...parts] }));
     session.user = newest(messages, (info) => info.role === "user");
     if (!session.user) throw new Error("the session has no messages yet");
+    session.#forgetOrphans();
     await session.#measure();
     return session;
+  }
+
+  /** A prune belongs to its history. The bridge sends again what an earlier one did to these parts. */
+  #forgetOrphans() {
+    const tips = new Set(this.#messages.map(({ info }) => info.time.created));
+    this.#messages.forEach(({ parts }, message) => {
+      parts.forEach((part, place) => {
+        if (!isOrphaned(part, tips)) return;
+        parts[place] = unmarked(part);
+        this.#unsaved.push([[message, place], unmarked]);
+      });
+    });
   }
 
   async #measure() {
@@ -90,8 +106,7 @@ export class Session {
     const pins = {};
     for (const part of this.#messages.flatMap(({ parts }) => parts)) {
       if (part.type !== "tool") continue;
-      if (!this.#canRecall) pins[part.callID] = "this agent may not use the recall tool";
-      else if (part.metadata?.providerExecuted) pins[part.callID] = "the provider ran this tool";
+      if (part.metadata?.providerExecuted) pins[part.callID] = "the provider ran this tool";
       else if (part.state.metadata?.interrupted) pins[part.callID] = "it was interrupted";
     }
     const messages = this.#messages.map(({ info, parts }) => ({
@@ -100,8 +115,9 @@ export class Session {
       parts: parts.map((part) => described(this.#shown(part))),
     }));
     const budget = { model: this.user.model.modelID, window: this.#window, reserve: this.#reserve };
-    const fold = this.#canRecall ? "projected" : undefined;
-    return { ...identity(this.info), format: "opencode", messages, pins, fold, ...budget };
+    const means = this.#canRecall ? { fold: "projected" } : { tool_names: [] };
+    const about = { ...identity(this.info), project: this.info.directory };
+    return { ...about, format: "opencode", messages, pins, ...means, ...budget };
   }
 
   /** The fold in a reply to this session's snapshot. */
@@ -137,16 +153,18 @@ export class Session {
   /** Parts are saved one by one. If that is cut short, the bridge's next reply holds the rest. */
   async apply({ edits, drop_thinking, pruned }, onUnsaved) {
     const now = Date.now();
-    const changes = [];
+    const tip = newest(this.#messages, () => true).time.created;
+    const changes = this.#unsaved.splice(0);
     for (const at of drop_thinking) {
       this.#messages[at[0]].parts.forEach((part, place) => {
         if (repeatsThinking(part)) changes.push([[at[0], place], withoutThinking]);
       });
-      changes.push([at, dropped]);
+      changes.push([at, (part) => dropped(part, tip)]);
     }
     for (const { at, text } of edits) {
       const { output, error } = this.#messages[at[0]].parts[at[1]].state;
-      changes.push([at, (part) => withExcerpt(part, text === (output ?? error) ? null : text, now)]);
+      const excerpt = text === (output ?? error) ? null : text;
+      changes.push([at, (part) => withExcerpt(part, excerpt, now, tip)]);
     }
     for (const [[message, place], change] of changes) {
       const { parts } = this.#messages[message];

@@ -43,7 +43,8 @@ class Plugin {
 
   async #greet() {
     const notify = (text, level) => this.#audience.report(undefined, text, level);
-    const { failed, when_full } = await greet({ call: this.#bridge.call, notify }, HOST);
+    const shim = { call: this.#bridge.call, notify, project: this.#ctx.location.directory };
+    const { failed, when_full } = await greet(shim, HOST);
     if (failed || when_full === "off" || this.#before) return;
     await notify(`jev-prune: ${STILL_ON}, so it may summarise unasked. ${AGAIN}.`, "warning");
   }

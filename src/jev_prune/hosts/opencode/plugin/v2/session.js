@@ -1,6 +1,7 @@
 // One OpenCode 2 session as the bridge sees it.
 
 import overflowWords from "../overflow.mjs";
+import recall from "../recall.mjs";
 import { HOST } from "../runs.js";
 
 // OpenCode's own figures for the room it holds back, and for what it keeps beside a summary.
@@ -107,12 +108,6 @@ export class Session {
   }
 
   snapshot(canRecall) {
-    const pins = {};
-    if (!canRecall) {
-      for (const part of this.messages.flatMap(({ content }) => content ?? [])) {
-        if (part.type === "tool") pins[part.id] = "this agent may not use the recall tool";
-      }
-    }
     return {
       ...identity(this.info),
       format: "opencode2",
@@ -121,7 +116,8 @@ export class Session {
       window: this.#window,
       limit: this.limit,
       fold: canRecall ? "projected" : undefined,
-      pins,
+      tool_names: canRecall ? [recall.name] : [],
+      project: this.info.location.directory,
     };
   }
 }
