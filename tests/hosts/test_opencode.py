@@ -14,6 +14,7 @@ from tests.hosts.test_scenarios import (
     GO_ON,
     assert_pruned,
     assert_recalls,
+    prunes_logged,
     reach_question,
     standing,
 )
@@ -25,6 +26,15 @@ STUB = "[Old tool result content cleared]"
 class Claude(OpenCode):
     package = "@ai-sdk/anthropic"
     thinking = True
+
+
+class Bedrock(Claude):
+    package = "@ai-sdk/amazon-bedrock"
+
+
+class OpenRouter(Claude):
+    package = "@openrouter/ai-sdk-provider"
+    model = "anthropic/claude-opus-5.5"
 
 
 @pytest.fixture
@@ -71,6 +81,8 @@ def test_the_terminal(host, task, provider):
     provider.script(task.fill())
     terminal = Terminal(host.sandbox, "opencode", columns=130)
     terminal.wait_for("Ask anything")
+    terminal.submit("/prune pin notes.txt")
+    terminal.wait_for("pinned notes.txt")
     terminal.submit(PROMPT)
     terminal.wait_for("Always prune")
     sent = len(provider.tasks)
@@ -84,6 +96,11 @@ def test_the_terminal(host, task, provider):
     terminal.press("Enter")
     terminal.wait_for(DONE)
     assert_pruned(provider)
+
+    terminal.submit("/prune status")
+    terminal.wait_for(r"(?s)jev-prune +esc.*for this session: notes.txt")
+    terminal.press("Escape")
+    until(lambda: "Filled by" not in terminal.screen(), terminal.screen)
 
     terminal.submit("/prune undo")
     terminal.wait_for("jev-prune: undid")
@@ -250,6 +267,17 @@ def assert_thinking_and_images(host, task, provider):
     assert not provider.refused
 
 
+@pytest.mark.parametrize("driver", [Bedrock, OpenRouter])
+def test_thinking_that_came_through_another_provider(host, task, provider):
+    host.sandbox.env["AWS_REGION"] = "us-east-1"
+    session, choices = reach_question(host, task)
+    assert provider.tasks[-1].text("thinking")
+    session.choose(choices, "Prune")
+    session.finish()
+    assert "thinking blocks" in session.notices()
+    assert_pruned(provider)
+
+
 def test_a_question_that_nobody_answers(host, task, provider):
     session, _ = reach_question(host, task)
     sent = len(provider.tasks)
@@ -263,7 +291,7 @@ def test_a_question_that_nobody_answers(host, task, provider):
     session.finish()
     assert "paused" in session.notices()
     assert len(provider.tasks) == sent
-    assert not host.sandbox.happened("scorer")
+    assert not prunes_logged(host)
 
     # From then on there is nobody to ask.
     session.turn(GO_ON)
@@ -319,19 +347,3 @@ def test_a_subagent_that_overflows_can_be_resumed(host, task, provider):
     session.turn(GO_ON)
     assert DONE in provider.tasks[-1].outputs[again.id]
     assert len(provider.summaries) == len(provider.refused) == 1
-
-
-@standing("prune")
-def test_early_prune_and_a_command_of_the_users_own(host, task, provider):
-    host.set(command={"prune": {"template": "Trim the roses."}})
-    provider.script(task.fill())
-    session = host.open(model=host.large_model)
-    session.turn(PROMPT)
-    assert_pruned(provider)
-    assert "early" in host.sandbox.cli("log").stdout
-
-    session.command("/jev-prune nonsense")
-    assert "Usage" in session.notices()
-    session.command("/jev-prune undo")
-    session.command("/prune")
-    assert "Trim the roses." in provider.tasks[-1].text("user")

@@ -16,7 +16,7 @@ from tests.hosts.test_opencode import (
     small_reads,
     talk_past_the_window,
 )
-from tests.hosts.test_scenarios import GO_ON, assert_pruned, reach_question, standing
+from tests.hosts.test_scenarios import GO_ON, assert_pruned, prunes_logged, reach_question, standing
 from tests.hosts.tmux import Terminal, assert_snapshot
 
 
@@ -38,6 +38,8 @@ def test_the_terminal(host, task, provider):
     provider.script(task.fill())
     terminal = Terminal(host.sandbox, "opencode", "--standalone", columns=130)
     terminal.wait_for("Ask anything")
+    terminal.submit("/prune pin notes.txt")
+    terminal.wait_for("pinned notes.txt")
     terminal.submit(PROMPT)
     terminal.wait_for("Always prune")
     sent = len(provider.tasks)
@@ -51,6 +53,11 @@ def test_the_terminal(host, task, provider):
     terminal.press("Enter")
     terminal.wait_for(DONE)
     assert_pruned(provider)
+
+    terminal.submit("/prune status")
+    terminal.wait_for(r"(?s)jev-prune +esc.*for this session: notes.txt")
+    terminal.press("Escape")
+    until(lambda: "Filled by" not in terminal.screen(), terminal.screen)
 
     terminal.submit("/prune undo")
     terminal.wait_for("jev-prune: undid")
@@ -103,6 +110,30 @@ def test_a_request_that_cannot_go_before_a_headless_compaction(host, task, provi
     assert len(provider.summaries) == 1
 
 
+@standing("prune-then-compact")
+def test_a_summary_that_fails_is_not_tried_for_ever(host, task, provider):
+    provider.summary = "It lacks the headings that OpenCode wants."
+    provider.script(talk_past_the_window(host, task))
+    assert host.headless(PROMPT, "--session", "ses_one").returncode == 1
+
+    export = host.sandbox.run("opencode", "session", "export", "--standalone", "ses_one").stdout
+    tries = [m["status"] for m in json.loads(export)["messages"] if m["type"] == "compaction"]
+    assert tries == ["failed"]
+    read = transcripts.read(host.sandbox.write("export.json", export))
+    assert read.items[0].text == PROMPT
+
+
+@standing("prune")
+def test_a_fold_across_rows_that_no_request_holds(host, task, provider):
+    """A reply, the row that ends its turn, and the reply to a wake-up are folded as one."""
+    session = host.open()
+    session.turn(PROMPT)
+    provider.script(task.write_until(lambda _: len(task.written) >= 20))
+    session.turn("")
+    assert task.folded_write(provider.tasks[-1])
+    assert not provider.refused
+
+
 @standing("prune")
 def test_a_summary_makes_room_after_a_turn_longer_than_the_window(host, task, provider):
     """OpenCode quotes the last turn beside its summary, from its own store."""
@@ -152,7 +183,7 @@ def test_an_interrupt_closes_the_question(host, task, provider):
     session.finish()
     until(lambda: any(event["data"].get("kind") == "close" for event in session.events[:]))
     assert len(provider.tasks) == sent
-    assert not host.sandbox.happened("scorer")
+    assert not prunes_logged(host)
     assert session.turn(GO_ON, "Prune") == 1
 
 
@@ -189,3 +220,9 @@ def test_a_project_that_turns_compaction_on_again(host, task, provider):
     session.turn(PROMPT)
     assert provider.summaries
     assert "this project's settings" in session.notices()
+
+
+def test_a_client_that_is_no_terminal_gets_a_commands_result_as_its_error(host):
+    session = host.open(terminal=False)
+    refusal = session.post("command", {"name": "prune", "text": "status"}, check=False)
+    assert "Pinned outputs: none" in refusal["message"]

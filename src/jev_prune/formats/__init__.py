@@ -31,7 +31,8 @@ def get(name: str) -> Format:
     if name not in API_FORMATS + HOST_FORMATS:
         raise InputError(f"unknown format {name!r}")
     module = importlib.import_module(f"jev_prune.formats.{name}")
-    return getattr(module, "FORMAT", None) or Format(read=module.read)
+    found: Format = module.FORMAT
+    return found
 
 
 def recognise(document: Any) -> str:

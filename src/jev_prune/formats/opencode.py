@@ -5,8 +5,9 @@ from typing import Any
 
 from jev_prune.formats import seals
 from jev_prune.formats.base import Format
+from jev_prune.formats.media import from_url
 from jev_prune.formats.opencode2 import usage_of
-from jev_prune.formats.parts import Part, each_message, from_url, string
+from jev_prune.formats.parts import Part, each_message, string
 from jev_prune.model.conversation import (
     Address,
     Attachment,

@@ -6,7 +6,8 @@ from typing import Any
 
 from jev_prune.formats import seals
 from jev_prune.formats.base import Format
-from jev_prune.formats.parts import Part, as_text, each_message, from_url, string
+from jev_prune.formats.media import from_url
+from jev_prune.formats.parts import Part, as_text, each_message, string
 from jev_prune.model.conversation import (
     Address,
     Attachment,

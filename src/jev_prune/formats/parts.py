@@ -6,7 +6,6 @@ from typing import Any
 
 from jev_prune.errors import InputError
 from jev_prune.formats import media
-from jev_prune.formats.media import from_url as from_url
 from jev_prune.model.conversation import (
     CANNOT_SHORTEN,
     Address,

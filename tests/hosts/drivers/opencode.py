@@ -3,10 +3,13 @@
 import base64
 import http.client
 import json
+import os
 import queue
 import re
+import signal
 import subprocess
 import threading
+from pathlib import Path
 
 from tests.hosts.driver import Driver, Session
 from tests.hosts.provider import SUMMARY, Call
@@ -95,6 +98,12 @@ class Served(Session):
         self._follows = label == "Compact"
         self.tell(kind="answer", id=self._question["id"], label=label)
 
+    def kill_bridge(self):
+        """End the Python that this server started, which is its only child."""
+        tasks = Path(f"/proc/{self.process.pid}/task")
+        [child] = [pid for file in tasks.glob("*/children") for pid in file.read_text().split()]
+        os.kill(int(child), signal.SIGKILL)
+
     def close(self):
         self.process.terminate()
         self.process.wait(DEADLINE)
@@ -170,8 +179,12 @@ class Server(Served):
         mark = f"mark {len(self.events)}"
         self.request("POST", "/tui/show-toast", {"message": mark, "variant": "info"})
         until(lambda: any(e["properties"].get("message") == mark for e in self.events[:]))
-        shown = ("tui.toast.show", "session.error")
-        return "\n".join(str(e["properties"]) for e in self.events if e["type"] in shown)
+        return "\n".join(
+            str(event["properties"])
+            for event in self.events[:]
+            if event["type"] in ("tui.toast.show", "session.error")
+            or '"kind":"report"' in event["properties"].get("command", "")
+        )
 
     def revert(self, text):
         said = [m for m in self.messages() if any(p.get("text") == text for p in m["parts"])]

@@ -129,8 +129,8 @@ class OpenCode(Installer):
                 folder.rmdir()
         self.unstage()
         user.say(
-            f"Removed {self.folder} and what loads it. Pruned sessions still open, but they "
-            "are back to their whole history, so OpenCode may summarise a long one at once."
+            f"Removed {self.folder} and what loads it. Pruned sessions still open. Folded steps "
+            "are back in them, so OpenCode may summarise a long one at once."
         )
 
     def check(self) -> str:

@@ -33,6 +33,11 @@ export function decode({ type, properties }) {
   }
 }
 
+/** A toast would go before several lines have been read, so they get a dialog. */
+export const needsDialog = (text) => text.includes("\n");
+
+export const asDialog = (text) => ({ title: "jev-prune", message: text.replace(/^jev-prune: /, "") });
+
 /** The server's side. */
 export class Terminals {
   /** Whether some terminal is thought to be there. */
@@ -46,6 +51,11 @@ export class Terminals {
 
   look(session) {
     this.#publish(session ? { kind: "who", session } : { kind: "who" });
+  }
+
+  /** With no `session`, every terminal shows it. */
+  report(text, level, session) {
+    return this.#publish({ kind: "report", text, level, ...(session && { session }) });
   }
 
   receive({ kind, id, label }) {

@@ -7,7 +7,7 @@
 
 import { isMainThread } from "node:worker_threads";
 import { Bridge } from "./bridge.mjs";
-import { decode, encode, Terminals } from "./dialog.js";
+import { decode, encode, needsDialog, Terminals } from "./dialog.js";
 import { overflowed } from "./history.js";
 import launch from "./launch.mjs";
 import recall from "./recall.mjs";
@@ -55,6 +55,7 @@ async function server({ client, directory }) {
   async function notify(message, variant, run) {
     if (run && !run.isNews(message, variant)) return;
     if (HAS_CONSOLE) console.error(message);
+    if (terminals.present && needsDialog(message)) return terminals.report(message, variant);
     await client.tui.showToast({ body: { message, variant, duration: 8000 } }).catch(() => {});
   }
 

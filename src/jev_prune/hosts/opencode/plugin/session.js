@@ -58,8 +58,8 @@ export class Session {
       session.info.revert,
     );
     session.#messages = messages.map(({ info, parts }) => ({ info, parts: [...parts] }));
-    session.user = newest(messages, (info) => info.role === "user");
-    if (!session.user) throw new Error("the session has no messages yet");
+    // A pin or a focus may come before the first message, when no model is known yet.
+    session.user = newest(messages, (info) => info.role === "user") ?? { model: {} };
     session.#forgetOrphans();
     await session.#measure();
     return session;
@@ -153,7 +153,7 @@ export class Session {
   /** Parts are saved one by one. If that is cut short, the bridge's next reply holds the rest. */
   async apply({ edits, drop_thinking, pruned }, onUnsaved) {
     const now = Date.now();
-    const tip = newest(this.#messages, () => true).time.created;
+    const tip = newest(this.#messages, () => true)?.time.created;
     const changes = this.#unsaved.splice(0);
     for (const at of drop_thinking) {
       this.#messages[at[0]].parts.forEach((part, place) => {

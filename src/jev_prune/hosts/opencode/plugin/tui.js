@@ -1,6 +1,6 @@
-// jev-prune in OpenCode's terminal: it shows the server's question. See dialog.js.
+// jev-prune in OpenCode's terminal: it shows the server's question and status. See dialog.js.
 
-import { answerer, decode, encode, EVENT } from "./dialog.js";
+import { answerer, asDialog, decode, encode, EVENT } from "./dialog.js";
 
 async function tui(api) {
   const publish = (message) => api.client.tui.publish({ body: encode(message) }).catch(() => {});
@@ -23,12 +23,19 @@ async function tui(api) {
     api.ui.dialog.setSize("xlarge");
   }
 
+  function report({ text, level }) {
+    if (api.ui.dialog.open) return api.ui.toast({ message: text, variant: level });
+    api.ui.dialog.replace(() => api.ui.DialogAlert(asDialog(text)));
+    api.ui.dialog.setSize("xlarge");
+  }
+
   const screen = { show, isBusy: () => api.ui.dialog.open, clear: () => api.ui.dialog.clear() };
   const receive = answerer(screen);
 
   api.event.on(EVENT, (event) => {
     const message = decode(event);
     if (message.kind === "who") publish({ kind: "here" });
+    if (message.kind === "report") report(message);
     receive(message, publish);
   });
 

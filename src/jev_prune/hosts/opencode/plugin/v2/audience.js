@@ -60,9 +60,7 @@ export class Audience {
     return this.#terminals.ask(session, question, signal);
   }
 
-  /** With no `session`, every terminal shows it. */
-  async report(session, text, level) {
-    const message = { kind: "report", text, level, ...(session && { session }) };
-    await this.#publish(message).catch(() => {});
+  report(session, text, level) {
+    return this.#terminals.report(text, level, session);
   }
 }

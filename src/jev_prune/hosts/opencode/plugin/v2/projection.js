@@ -25,11 +25,12 @@ export class Projection {
     }
   }
 
-  /** `messages` as the model is to see them. One that cannot recall gets no marker. */
-  make(messages, canRecall) {
+  /** A request's `messages` as the model is to see them. One that cannot recall gets no marker. */
+  make(messages, stored, canRecall) {
     const ids = origins(messages);
     const edited = messages.map((message, index) => this.#edited(message, ids[index], canRecall));
-    const fold = canRecall && this.#fold.fits(ids) ? this.#fold : new Fold();
+    const fits = this.#fold.fits(stored.map(({ id }) => id));
+    const fold = canRecall && fits ? this.#fold : new Fold();
     const record = (text) => ({ role: "user", content: [{ type: "text", text }] });
     return fold.make(edited, ids, record).filter(({ content }) => content.length > 0);
   }

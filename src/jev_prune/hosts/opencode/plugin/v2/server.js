@@ -78,12 +78,23 @@ class Plugin {
   /** If Python fails, the last projection still holds. */
   #project(request, session) {
     const { projection, setting } = this.#memoryOf(request.sessionID);
-    const messages = session?.withCheckpoint(request.messages) ?? request.messages;
-    request.messages = projection.make(messages, setting.canRecall);
+    const messages = session.withCheckpoint(request.messages);
+    request.messages = projection.make(messages, session.messages, setting.canRecall);
+  }
+
+  /** Null if the session cannot be read. The request then goes as it is. */
+  async #open({ sessionID: id, model }, run) {
+    try {
+      return await Session.open(this.#ctx, id, model);
+    } catch ({ message }) {
+      const text = `jev-prune cannot read this session: ${message}. /compact still works.`;
+      if (run.isNews(text, "error")) await this.#audience.report(id, text, "error");
+      return null;
+    }
   }
 
   async beforeRequest(request) {
-    const { sessionID: id, model, system, tools } = request;
+    const { sessionID: id, system, tools } = request;
     const run = this.#runs.of(id);
     const memory = this.#memoryOf(id);
     memory.setting = {
@@ -92,11 +103,13 @@ class Plugin {
       tools: JSON.stringify(tools),
     };
     this.#audience.look(id);
-    const session = await Session.open(this.#ctx, id, model);
+    const session = await this.#open(request, run);
+    if (!session) return;
     const shim = this.#shim(id, run, () => session);
     const trigger = run.wasRefused ? "overflow" : session.trigger(memory.prunedAt);
     run.wasRefused = false;
-    const canAsk = !session.info.parentID;
+    run.isSubagent = Boolean(session.info.parentID);
+    const canAsk = !run.isSubagent;
     const reply = await run.check(shim, { trigger: this.#isOff ? null : trigger, canAsk });
     // An error here sends nothing, reaches every kind of client, and makes `opencode run` exit 1.
     if (reply?.action === "pause") throw new Error(reply.notice);
@@ -131,19 +144,19 @@ class Plugin {
     await interrupt({ sessionID, resume: true });
   }
 
-  async beforeSummary(request) {
-    const { sessionID: id, model } = request;
-    const open = once(() => Session.open(this.#ctx, id, model));
-    await perform(this.#shim(id, this.#runs.of(id), open), "archive");
-    this.#project(request, await open().catch(() => undefined));
+  /** A summary or a side question sees the session as the task does. */
+  async beforeOtherRequest(request, op) {
+    const run = new Run();
+    const session = await this.#open(request, run);
+    if (!session) return;
+    const shim = this.#shim(request.sessionID, run, () => session);
+    await perform(shim, this.#isOff ? "project" : op);
+    this.#project(request, session);
   }
 
-  /** A side question, which sees the session as the task does. */
-  async beforeAside(request) {
-    const { sessionID: id, model } = request;
-    const open = once(() => Session.open(this.#ctx, id, model));
-    await perform(this.#shim(id, new Run(), open), "project");
-    this.#project(request, await open().catch(() => undefined));
+  /** Whether a request that was refused as too long should be made again. */
+  #recovers(run) {
+    return !run.isHopeless && (!this.#isOff || this.#before?.was_on);
   }
 
   /** OpenCode gives up on a request that is too long, but tries again if the server was busy. */
@@ -151,8 +164,7 @@ class Plugin {
     const { sessionID: id, kind, response } = event;
     const run = this.#runs.get(id);
     if (kind !== "primary" || ![400, 413].includes(response.status) || !run) return;
-    if (run.isHopeless || (this.#isOff && !this.#before?.was_on)) return;
-    if (!isOverflow(await response.clone().text())) return;
+    if (!this.#recovers(run) || !isOverflow(await response.clone().text())) return;
     run.wasRefused = true;
     const message = "jev-prune: the provider refused the request as too long";
     event.response = Response.json({ error: { message } }, { status: 503 });
@@ -172,7 +184,8 @@ class Plugin {
     }
     if (!RUN_ENDS.includes(type)) return;
     // A refusal that came inside a stream, or over a WebSocket, has ended the run.
-    const isRetried = isRefusal(error) && !this.#runs.get(id).isHopeless && !this.#isOff;
+    const run = this.#runs.get(id);
+    const isRetried = isRefusal(error) && this.#recovers(run) && !run.isSubagent;
     const attended = isRetried && this.#audience.attends(id);
     this.#runs.end(id);
     this.#audience.forget(id);
@@ -181,7 +194,12 @@ class Plugin {
 
   async command({ sessionID: id, prompt }) {
     const open = once(() => Session.open(this.#ctx, id));
-    await command(this.#shim(id, new Run(), open), prompt.text);
+    this.#audience.look(id);
+    const { notice } = await command(this.#shim(id, new Run(), open), prompt.text);
+    const isShown = await this.#audience.attends(id);
+    if (!this.#runs.has(id)) this.#audience.forget(id);
+    // Other clients have no half of this plugin, and show nothing of a command but its error.
+    if (!isShown) throw new Error(notice);
   }
 
   async recall(args, { sessionID }) {
@@ -195,8 +213,8 @@ class Plugin {
 async function setup(ctx) {
   const plugin = await Plugin.start(ctx);
   await ctx.session.hook("context", (request) => plugin.beforeRequest(request));
-  await ctx.session.hook("compaction", (request) => plugin.beforeSummary(request));
-  await ctx.session.hook("generate", (request) => plugin.beforeAside(request));
+  await ctx.session.hook("compaction", (request) => plugin.beforeOtherRequest(request, "archive"));
+  await ctx.session.hook("generate", (request) => plugin.beforeOtherRequest(request, "project"));
   await ctx.session.hook("http.response", (event) => plugin.afterResponse(event));
   await ctx.session.hook("retry", (event) => plugin.beforeRetry(event));
 

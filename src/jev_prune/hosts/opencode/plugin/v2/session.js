@@ -37,8 +37,8 @@ export class Session {
     const undone = all.findIndex(({ id }) => id === info.revert?.messageID);
     session.info = info;
     session.messages = undone < 0 ? all : all.slice(0, undone);
-    session.model = model ?? info.model ?? session.#lastReply?.model;
-    if (!session.model) throw new Error("the session has no messages yet");
+    // A pin or a focus may come before the first message, when no model need be known yet.
+    session.model = model ?? info.model ?? session.#lastReply?.model ?? {};
     const { data: models } = await ctx.model.list();
     const { providerID, id } = session.model;
     session.#measure(models.find((one) => one.providerID === providerID && one.id === id));
@@ -85,9 +85,12 @@ export class Session {
     );
   }
 
-  /** Whether there has been a summary, and no reply since. */
+  /** Whether a summary has been made or tried, and nobody has said anything since. */
   get justCompacted() {
-    return this.messages[0]?.type === "compaction" && !this.#lastReply?.tokens;
+    const last = this.messages.findLast(
+      ({ type, tokens }) => type === "compaction" || type === "user" || tokens,
+    );
+    return last?.type === "compaction";
   }
 
   fits(tokens) {

@@ -1,6 +1,6 @@
 // jev-prune in OpenCode 2's terminal: it shows the server's question and notices. See dialog.js.
 
-import { answerer, RPC } from "../dialog.js";
+import { answerer, asDialog, needsDialog, RPC } from "../dialog.js";
 
 const TOAST_MS = 8000;
 
@@ -32,9 +32,8 @@ function setup({ client, data, keymap, ui }) {
   }
 
   function report({ session, text, level }) {
-    // A toast would go before a status has been read.
-    if (text.includes("\n") && !screen.isBusy()) {
-      ui.dialog.alert({ title: "jev-prune", message: text });
+    if (needsDialog(text) && !screen.isBusy()) {
+      ui.dialog.alert(asDialog(text));
       ui.dialog.set({ size: "xlarge" });
     } else {
       ui.toast.show({ message: text, variant: level, duration: TOAST_MS, sessionID: session });

@@ -1,0 +1,96 @@
+"""What the two versions of OpenCode do alike, on the real programs. Neither stores a fold."""
+
+import pytest
+
+from tests.hosts import test_opencode, test_opencode_2
+from tests.hosts.drivers.opencode import DRIVERS
+from tests.hosts.provider import SUMMARY
+from tests.hosts.sandbox import until
+from tests.hosts.task import PROMPT, markers
+from tests.hosts.test_scenarios import GO_ON, assert_pruned, calls_of, standing
+
+CLAUDES = [test_opencode.Claude, test_opencode_2.Claude]
+VERSIONS = ["1", "2"]
+
+
+def folded_session(host, task):
+    """Its whole history is larger than the window."""
+    host.provider.script(task.write_until(lambda _: len(task.written) >= 26))
+    session = host.open()
+    session.turn(PROMPT)
+    assert task.folded_write(host.provider.tasks[-1])
+    return session
+
+
+@standing("prune")
+@pytest.mark.parametrize("driver", DRIVERS, ids=VERSIONS)
+def test_without_the_plugin_the_whole_history_is_back(host, task, provider):
+    session = folded_session(host, task)
+    session.close()
+    host.sandbox.cli("uninstall", "opencode", "--yes")
+
+    host.open(resume=session.id).turn(GO_ON)
+    assert set(provider.refused[0].outputs) == set(task.written)
+    assert SUMMARY in provider.tasks[-1].text()
+
+
+@standing("prune")
+@pytest.mark.parametrize("driver", DRIVERS, ids=VERSIONS)
+def test_a_fold_outlasts_python_and_is_what_a_summary_reads(host, task, provider):
+    session = folded_session(host, task)
+    folded = provider.tasks[-1]
+    with host.sandbox.fault("crash"):
+        session.kill_bridge()
+        session.turn(GO_ON)
+        assert "jev-prune failed" in session.notices()
+        assert calls_of(provider.tasks[-1]) == calls_of(folded)
+    session.close()
+
+    host.open(resume=session.id).command("/compact")
+    assert task.folded_write(provider.summaries[0]) == task.folded_write(folded)
+    assert not provider.refused
+
+
+@pytest.mark.parametrize("driver", CLAUDES, ids=VERSIONS)
+def test_a_revert_to_before_a_prune_takes_it_back(host, task, provider):
+    """Otherwise thinking would be sent beside an output other than the one it is bound to."""
+    provider.script(*(task.reply(task.read(12_000)) for _ in range(4)))
+    session = host.open()
+    session.turn(PROMPT)
+    whole = provider.tasks[-1]
+    provider.script(*(task.reply(task.read(6000)) for _ in range(2)))
+    session.turn("A wrong turn.")
+    session.command("/prune")
+    session.turn(GO_ON)
+    assert set(markers(provider.tasks[-1])) & set(whole.outputs)
+
+    host.rewind(session, "A wrong turn.").turn(GO_ON)
+    assert provider.tasks[-1].outputs == whole.outputs
+    assert provider.tasks[-1].text("thinking") == whole.text("thinking")
+    assert not provider.refused
+
+
+@pytest.mark.parametrize("driver", DRIVERS, ids=VERSIONS)
+def test_a_broken_python_is_reported_before_the_first_message(host, provider):
+    with host.sandbox.fault("missing"):
+        session = host.open()
+        until(lambda: "jev-prune cannot prune" in session.notices(), session.notices)
+    assert not provider.requests
+
+
+@standing("prune")
+@pytest.mark.parametrize("driver", DRIVERS, ids=VERSIONS)
+def test_early_prune_and_a_command_of_the_users_own(host, task, provider):
+    host.set(command={"prune": {"template": "Trim the roses."}})
+    with (host.sandbox.state / "settings.toml").open("a") as settings:
+        settings.write("\nprune_early = true\n")
+    provider.script(task.fill())
+    session = host.open(model=host.large_model)
+    session.turn(PROMPT)
+    assert_pruned(provider)
+    assert "early" in host.sandbox.cli("log").stdout
+
+    session.command("/jev-prune undo")
+    assert "undid" in session.notices()
+    session.command("/prune")
+    until(lambda: "Trim the roses." in provider.tasks[-1].text("user"))
