@@ -250,10 +250,12 @@ def test_reading_waits_for_no_writer(store):
         with Store.open() as other:
             return read(other)
 
-    with ThreadPoolExecutor() as pool, store.database.write() as tx:
+    with ThreadPoolExecutor(12) as pool, store.database.write() as tx:
         tx.run("UPDATE sessions SET notes = NULL")
+        queued = [pool.submit(store.save_notes, f"h:{number}", "pins") for number in range(10)]
         # Far below the time for which a writer waits.
         assert pool.submit(read, store).result(15) == pool.submit(read_anew).result(15) == ["a"]
+    assert not any(write.exception() for write in queued)
 
 
 def test_threads_share_one_store_and_one_of_them_wins_each_prune():

@@ -66,10 +66,6 @@ class Store:
         """To go, once `doctor` uses `location`."""
         return SimpleNamespace(path=self.location)
 
-    def projections(self, host: str) -> dict[str, str]:
-        """To go, once Codex's uninstaller uses `sessions`."""
-        return {}
-
     # Originals.
 
     def recall_id(self, session: str, fingerprint: str) -> str:

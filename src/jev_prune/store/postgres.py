@@ -27,6 +27,8 @@ from jev_prune.store.database import (
 _TYPES = {"key": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "bytes": "BYTEA", "compact": ""}
 SILENCE_SECONDS = WAIT_SECONDS + 15
 _CONNECTIONS = 8
+_WRITERS = 6
+"""Writers that wait for a lock must leave some connections to readers."""
 _POLL_SECONDS = 0.05
 # Without these, a server that has dropped off the network would hold a caller for many minutes.
 _DEFAULTS = {
@@ -78,6 +80,7 @@ class Postgres:
         self.secret = b""
         self._pool: ConnectionPool[_Connection] | None = None
         self._guard = threading.Lock()
+        self._writers = threading.Semaphore(_WRITERS)
         self._failures = 0
         self._failure = ""
         """Why the pool last failed to connect, which its own errors leave out."""
@@ -95,7 +98,7 @@ class Postgres:
 
     @contextlib.contextmanager
     def write(self, session: str | None = None, wait: bool = True) -> Iterator[_Transaction]:
-        with self._connection("BEGIN") as connection:
+        with self._turn_to_write(wait), self._connection("BEGIN") as connection:
             tx = _Transaction(connection)
             if session is None:
                 tx.run("SELECT 1 FROM pg_advisory_xact_lock(?)", _ARCHIVE_LOCK)
@@ -138,6 +141,15 @@ class Postgres:
     def _number(self, query: str) -> int:
         with self.read() as tx:
             return int(tx.run(query)[0][0])
+
+    @contextlib.contextmanager
+    def _turn_to_write(self, wait: bool) -> Iterator[None]:
+        if not self._writers.acquire(timeout=WAIT_SECONDS if wait else 0):
+            raise self._error("too many writes are waiting")
+        try:
+            yield
+        finally:
+            self._writers.release()
 
     @contextlib.contextmanager
     def _connection(self, begin: str = "") -> Iterator[_Connection]:

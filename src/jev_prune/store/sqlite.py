@@ -93,7 +93,9 @@ class SqliteFile:
         self.shrink()
         with self._writer() as connection:
             # A page in use can still hold a stale copy of a row. Only a rebuild is sure.
-            if shutil.disk_usage(self._path.parent).free > 2 * _size(self._path):
+            pages = connection.pragma("page_count") - connection.pragma("freelist_count")
+            needed = 2 * pages * connection.pragma("page_size")
+            if shutil.disk_usage(self._path.parent).free > needed:
                 with contextlib.suppress(sqlite3.OperationalError):
                     connection.rebuild()
             if not connection.empty_journal():
