@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -135,6 +136,14 @@ def test_search_finds_substrings_whether_or_not_they_are_indexed(store, query, e
     assert found(store, query, "s") == expected
     catch_up(store, 60)
     assert found(store, query) == expected
+
+
+def test_every_letter_that_casefolds_to_ascii_is_found_by_it(store):
+    letters = map(chr, range(128, sys.maxunicode + 1))
+    folding = [letter for letter in letters if min(letter.casefold()).isascii()]
+    store.commit("s", {f"id{ord(each)}": Archived(Output("", each), "") for each in folding})
+    for letter in folding:
+        assert f"id{ord(letter)}" in found(store, min(letter.casefold()).upper(), "s")
 
 
 def test_search_shows_and_is_narrowed_by_date_project_and_host(store, cli, tmp_path):

@@ -8,7 +8,6 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Self
 
 from jev_prune.errors import RecallError, StoreError
@@ -60,11 +59,6 @@ class Store:
     def location(self) -> str:
         """Fit to print: it has no password."""
         return self.database.location
-
-    @property
-    def db(self) -> SimpleNamespace:
-        """To go, once `doctor` uses `location`."""
-        return SimpleNamespace(path=self.location)
 
     # Originals.
 

@@ -81,6 +81,9 @@ class Reader:
         self._held = 0
 
     def read(self, pack: int, start: int, size: int) -> bytes:
+        return self.whole(pack)[start : start + size]
+
+    def whole(self, pack: int) -> bytes:
         if pack not in self._packs:
             if self._held > _CACHE_BYTES:
                 self._packs, self._held = {}, 0
@@ -89,7 +92,7 @@ class Reader:
                 raise StoreError("the archive is damaged: an output's text is missing")
             self._packs[pack] = decompress(rows[0][0])
             self._held += len(self._packs[pack])
-        return self._packs[pack][start : start + size]
+        return self._packs[pack]
 
 
 def erase_unused(tx: Transaction, candidates: Iterable[int]) -> None:
@@ -108,7 +111,7 @@ def erase_unused(tx: Transaction, candidates: Iterable[int]) -> None:
     tx.run("DELETE FROM blobs WHERE n = ANY(?)", [row[0] for row in rows])
     shared = tx.run("SELECT DISTINCT pack FROM blobs WHERE pack = ANY(?)", list(by_pack))
     for (pack,) in shared:
-        data = bytearray(Reader(tx).read(pack, 0, sys.maxsize))
+        data = bytearray(Reader(tx).whole(pack))
         for start, size in by_pack.pop(pack):
             data[start : start + size] = bytes(size)
         tx.run("UPDATE packs SET data = ? WHERE n = ?", compress(data), pack)

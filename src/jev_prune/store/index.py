@@ -92,4 +92,5 @@ def _best_effort(path: Path) -> Iterator[None]:
 def _opened(path: Path) -> Iterator[Connection]:
     with contextlib.closing(Connection(f"{path.as_uri()}?mode=rw", is_uri=True)) as index:
         index.run("PRAGMA busy_timeout = 0")
+        index.run("PRAGMA page_size = 16384")
         yield index

@@ -8,7 +8,7 @@ than everything else together.
 import heapq
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,16 @@ _LINES_PER_HIT = 3
 _LINE_WIDTH = 240
 _SEARCHED = ("output", "step")
 """A listing would only repeat its steps."""
+FOLDING_TO_ASCII = (
+    "\xdf\u0130\u0149\u017f\u01f0\u1e96\u1e97\u1e98\u1e99\u1e9a\u1e9e\u212a"
+    + "".join(map(chr, range(0xFB00, 0xFB07)))
+)
+"""Every other character whose casefolded form has an ASCII letter, as a sharp s becomes "ss"."""
+_FOLDING_LEADS = {
+    lead: list(letters)
+    for lead, letters in itertools.groupby(map(str.encode, FOLDING_TO_ASCII), lambda utf8: utf8[0])
+}
+"""By first byte, since a single byte is much quicker to look for."""
 _BATCH = 128
 _INDEX_SECONDS = 0.1
 
@@ -73,15 +83,13 @@ def search(
     words = query.casefold().split()
     if not words or len(query) > MAX_QUERY:
         raise InputError(f"a search needs some text, at most {MAX_QUERY} characters of it")
-    if session is None:
-        catch_up(store, _INDEX_SECONDS)
     with store.database.read() as tx:
         numbers = _anywhere(store, tx, words) if session is None else _lineage(tx, session)
         if only and only != Filter():
             numbers = filter(_meeting(tx, only).__contains__, numbers)
         found = (
             each
-            for each in read(tx, numbers)
+            for each in read(tx, numbers, words)
             if each.kind in _SEARCHED and all(map(each.folded().__contains__, words))
         )
         return [_hit(tx, each, words) for each in itertools.islice(found, limit)]
@@ -90,20 +98,26 @@ def search(
 def catch_up(store: Store, seconds: float) -> None:
     """Index outputs that are not indexed yet, for about this long."""
     with store.database.read() as tx:
+        _extend_index(store, tx, seconds)
 
-        def backlog(after: int) -> Iterator[tuple[int, str, str]]:
-            for each in read(tx, range(after + 1, last_output(tx) + 1)):
-                yield each.n, each.recall_id, each.folded() if each.kind in _SEARCHED else ""
 
-        index.extend(store.database.index_path, tx, backlog, seconds)
+def _extend_index(store: Store, tx: Transaction, seconds: float) -> None:
+    def backlog(after: int) -> Iterator[tuple[int, str, str]]:
+        for each in read(tx, range(after + 1, last_output(tx) + 1)):
+            yield each.n, each.recall_id, each.folded() if each.kind in _SEARCHED else ""
+
+    index.extend(store.database.index_path, tx, backlog, seconds)
 
 
 def last_output(tx: Transaction) -> int:
     return int(tx.run("SELECT coalesce(max(n), 0) FROM outputs")[0][0])
 
 
-def read(tx: Transaction, numbers: Iterable[int]) -> Iterator[Searchable]:
-    """Those of these outputs that are not forgotten, in the order given."""
+def read(
+    tx: Transaction, numbers: Iterable[int], words: Sequence[str] = ()
+) -> Iterator[Searchable]:
+    """Those that are not forgotten, in the order given, less some that cannot hold the words."""
+    plain_words = [word for word in words if word.isascii()]
     reader, waiting = blobs.Reader(tx), iter(numbers)
     while batch := list(itertools.islice(waiting, _BATCH)):
         rows = tx.run(
@@ -114,13 +128,32 @@ def read(tx: Transaction, numbers: Iterable[int]) -> Iterator[Searchable]:
         by_number = {row[0]: row for row in rows}
         for row in filter(None, map(by_number.get, batch)):
             n, recall_id, origin, created, kind, label, pack, start, size = row
-            text = decode(reader.read(pack, start, size))
-            yield Searchable(n, recall_id, origin, created, kind, decode(label), text)
+            data, label = reader.read(pack, start, size), decode(label)
+            absent = _absent(data, plain_words)
+            if not absent or all(word in label.casefold() for word in absent):
+                yield Searchable(n, recall_id, origin, created, kind, label, decode(data))
+
+
+def _absent(data: bytes, plain_words: list[str]) -> list[str]:
+    """ASCII words that are surely not in the text. Decoding and casefolding take far longer."""
+    if not plain_words:
+        return []
+    lowered = data.lower()
+    absent = [word for word in plain_words if word.encode() not in lowered]
+    if absent and not data.isascii():
+        leads = [lead for lead in _FOLDING_LEADS if lead in data]
+        if any(letter in data for lead in leads for letter in _FOLDING_LEADS[lead]):
+            return []
+    return absent
 
 
 def _anywhere(store: Store, tx: Transaction, words: list[str]) -> Iterable[int]:
+    last = last_output(tx)
     covered, candidates = index.narrow(store.database.index_path, tx, words)
-    return itertools.chain(range(last_output(tx), covered, -1), candidates)
+    if covered < last:
+        _extend_index(store, tx, _INDEX_SECONDS)
+        covered, candidates = index.narrow(store.database.index_path, tx, words)
+    return itertools.chain(range(last, covered, -1), candidates)
 
 
 def _lineage(tx: Transaction, session: str) -> Iterable[int]:
