@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from jev_prune.gateway.server import tls_context
-from jev_prune.pruning.excerpt import recall_ids_in
+from jev_prune.pruning.markers import recall_ids_in
 from jev_prune.store import Store
 from tests.gateway_rig import RECALL, WINDOW, gateway
 from tests.hosts.provider import DONE, Call, Provider, Reply

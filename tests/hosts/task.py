@@ -4,7 +4,7 @@ import itertools
 import random
 import re
 
-from jev_prune.pruning.excerpt import ID_LENGTH, recall_ids_in
+from jev_prune.pruning.markers import ID_LENGTH, recall_ids_in
 from tests.hosts.provider import Reply
 
 PROMPT = "Read the logs in order. Never touch the ledger."

@@ -17,7 +17,7 @@ from jev_prune import hosts
 from jev_prune.hosts import HostError, Installer
 from jev_prune.hosts.trial_provider import ToolCall, serve
 from jev_prune.model import tokens
-from jev_prune.pruning.excerpt import recall_ids_in
+from jev_prune.pruning.markers import recall_ids_in
 
 _MOST_READS = 40
 _LINES_IN_A_LOG = 280

@@ -6,7 +6,7 @@ from itertools import islice
 
 from jev_prune.model import tokens
 from jev_prune.model.conversation import Conversation, Item, Output, Text, Thinking, Usage, is_reply
-from jev_prune.pruning.excerpt import recall_ids_in
+from jev_prune.pruning.markers import recall_ids_in
 
 _UNSEEN = 1200
 """Tokens that a host may add to a step without showing them, such as reminders."""
