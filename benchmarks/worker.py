@@ -117,14 +117,29 @@ def milliseconds(run):
     return (time.perf_counter() - started) * 1000
 
 
+def with_step(messages, number):
+    """The conversation as it stands one step later."""
+    function = {"name": "Bash", "arguments": json.dumps({"command": f"make check{number}"})}
+    call = {"id": f"later_{number}", "type": "function", "function": function}
+    output = "".join(f"check{number}_case_{n} passed in {n} ms\n" for n in range(50))
+    return [
+        *messages,
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": output},
+    ]
+
+
 def main(tool, *paths):
     prepare, is_child = TOOLS[tool](), tool in ("cli", "bridge", "mcp")
-    times = {"new_ms": [], "repeated_ms": []}
+    times = {"new_ms": [], "repeated_ms": [], "grown_ms": []}
     for path in paths:
-        run = prepare(json.loads(Path(path).read_bytes()), path)
+        messages = json.loads(Path(path).read_bytes())
+        run = prepare(messages, path)
         times["new_ms"].append(milliseconds(run))
-        if not is_child:  # Headroom caches by content, so a conversation it has seen is far faster.
+        if not is_child:  # Headroom and jev-prune both remember what they have seen.
             times["repeated_ms"].append(min(milliseconds(run) for _ in range(3)))
+            longer = (prepare(with_step(messages, number), path) for number in range(3))
+            times["grown_ms"].append(min(map(milliseconds, longer)))
     for server in SERVERS:
         server.communicate()
     own = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])

@@ -5,6 +5,7 @@ import math
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
@@ -13,7 +14,8 @@ from jev_prune.errors import ScorerError
 from jev_prune.formats import read
 from jev_prune.model.conversation import Conversation, Thinking, Usage
 from jev_prune.pruning.survey import survey
-from jev_prune.scorers.local import LocalScorer, forest
+from jev_prune.scorers import local
+from jev_prune.scorers.local import LocalScorer, forest, reading
 from jev_prune.settings import Settings
 from tests.builders import Use, conversation, reads, source, texts_in
 
@@ -28,7 +30,7 @@ def test_what_the_talk_is_about_outlasts_newer_output():
     steps = [file("voucher"), *reads(8), "Now change how a voucher is rounded in voucher_step_7."]
     voucher, *others = texts_in(jev_prune.prune(conversation(steps)).messages)
     assert "    return round(total_voucher_7, 2)\n" in voucher
-    assert len(voucher) > max(map(len, others))
+    assert "return" not in others[0]
 
 
 def test_a_file_that_was_read_twice_is_kept_once():
@@ -114,15 +116,64 @@ def test_every_process_cuts_alike_and_needs_no_array_library(saved):
     assert first == second
 
 
-@pytest.mark.parametrize("spans", [1, 2, 7])
-def test_a_forest_sums_past_a_byte_for_each_span_apart(spans):
+@pytest.mark.parametrize("rows", [1, 2, 7])
+def test_a_forest_sums_past_a_byte_for_each_row_apart(rows):
     both = forest.Tree([("a", 0), ("b", 1)], bytes([0, 10, 100, 255]).ljust(256, b"\0"))
-    trees = forest.Forest(1e-4, [both] * forest.MOST_TREES)
-    weights = forest.Weights({"a": [0.5], "b": [1, 2]}, trees, trees)
-    a, b = [1, 0, 1, 0, 1, 1, 0][:spans], [3, 3, 2, 0, 3, 1, 9][:spans]
-    leaves = [255, 10, 100, 0, 255, 100, 10][:spans]
-    rates, _ = weights.rates({"a": a}, {"b": b}, [1] * spans)
-    assert rates == pytest.approx([math.exp(256e-4 * (leaf - 255)) for leaf in leaves])
+    trees = forest.Forest(-7, 1e-4, [both] * forest.MOST_TREES)
+    weights = forest.Weights({"a": [0.5], "b": [1, 2]}, {})
+    a, b = [1, 0, 1, 0, 1, 1, 0][:rows], [3, 3, 2, 0, 3, 1, 9][:rows]
+    leaves = [255, 10, 100, 0, 255, 100, 10][:rows]
+    rates = trees.rates(weights.levels({"a": a, "b": b}), rows)
+    assert rates == pytest.approx([math.exp(256e-4 * leaf - 7) for leaf in leaves])
+
+
+def scores_of(steps, focus="", room=2000):
+    shown = read(conversation(steps))
+    shown.focus = focus
+    measured = survey(shown, {}, Settings())
+    return LocalScorer().score(shown, measured.exchanges, room)
+
+
+def test_a_focus_outranks_all_else_and_its_common_words_count_for_nothing():
+    steps = [file("Voucher"), *reads(8)]
+    ratings = sorted(scores_of(steps, "the order of a voucher").ratings.items())
+    voucher, *others = ([span.value for span in rating.spans] for _, rating in ratings)
+    assert min(voucher) > 3 * max(map(max, others[:-1]))
+
+
+def test_what_is_remembered_changes_no_rating():
+    def cold(steps, **options):
+        local._RECENT.clear()
+        reading.read.cache_clear()
+        return scores_of(steps, **options)
+
+    edit = Use("edit", "Done.", "edit", {"path": "src/part1.py", "old": source("part1", 2)})
+    cases = [
+        (reads(5), {}),
+        (reads(5), {}),
+        (reads(5), {"focus": "part2"}),
+        (reads(5), {"room": 200}),
+        ([*reads(5), "And part3_step_1?"], {}),
+        ([*reads(5), edit], {}),
+    ]
+    warm = [scores_of(steps, **options) for steps, options in cases]
+    for scores, (steps, options) in zip(warm, cases, strict=True):
+        expected = cold(steps, **options)
+        assert (scores.ratings, scores.needs()) == (expected.ratings, expected.needs())
+
+
+def test_one_huge_output_keeps_what_is_asked_for_in_little_memory():
+    log = "".join(
+        f"12:00 worker_{n} handled request_{n * 7} in {n % 90} ms\n" for n in range(50_000)
+    )
+    messages = conversation([Use("log", log, "bash"), *reads(1), "What did worker_31337 do?"])
+    jev_prune.prune(conversation(reads(3)))
+    tracemalloc.start()
+    result = jev_prune.prune(messages, target_tokens=3000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "worker_31337 handled" in texts_in(result.messages)[0]
+    assert peak < 10 * len(log)
 
 
 def test_the_shipped_weights_are_small():
@@ -136,7 +187,7 @@ def test_the_shipped_weights_are_small():
         lambda text: "",
         lambda text: "[1]",
         lambda text: text[:5000],
-        lambda text: text.replace('"version":1', '"version":99'),
+        lambda text: text.replace('"version":2', '"version":1'),
         lambda text: text.replace('["kind",', '["unheard of",'),
         lambda text: text.replace('"step":', '"step":NaN,"was":'),
     ],

@@ -53,13 +53,25 @@ class Rating:
 
 
 @dataclass(slots=True)
+class Needs:
+    """What later calls may copy, and where it stands. Any one copy meets a need."""
+
+    worths: list[float]
+    """Of each need, the lookups that are expected if no copy of it stays."""
+    in_calls: dict[int, list[int]]
+    """By an exchange's position, the needs that its call meets, as indexes into `worths`."""
+    in_spans: dict[int, list[list[int]]]
+    """The same for each span of its `Rating`."""
+
+
+@dataclass(slots=True)
 class Scores:
     ratings: dict[int, Rating]
     """By position, one for each exchange that has no pin."""
     report: Mapping[str, float] = field(default_factory=dict)
     """What scoring cost, for a scorer that costs anything."""
-    calls: Mapping[int, float] = field(default_factory=dict)
-    """By an exchange's position, the expected loss if its call is folded away, on spans' scale."""
+    needs: Callable[[], Needs] | None = None
+    """For a prune that folds, and only worked out then. Without it, old steps fold first."""
 
 
 Rate = Callable[[Conversation, Sequence[Exchange], int], Scores]

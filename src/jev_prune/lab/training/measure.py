@@ -8,8 +8,8 @@ from typing import NamedTuple
 from jev_prune.lab.training.cases import Case, cases_of
 from jev_prune.live.pruner import Target
 from jev_prune.model.conversation import Conversation, Output
-from jev_prune.pruning import excerpt
-from jev_prune.pruning.plan import make_plan
+from jev_prune.pruning import excerpt, markers
+from jev_prune.pruning.plan import Goal, make_plan
 from jev_prune.pruning.survey import survey
 from jev_prune.scorers import Scorer
 from jev_prune.settings import Settings
@@ -47,11 +47,11 @@ def scored_cases(conversation: Conversation) -> Iterator[Case]:
 def outcome_of(case: Case, scorer: Scorer, share: float, settings: Settings) -> Outcome:
     measured = survey(case.conversation, {}, settings)
     target = Target().of(measured, Settings(keep_output=share))
-    plan = make_plan(measured, target, scorer.score, lambda _: "a" * excerpt.ID_LENGTH)
+    plan = make_plan(measured, Goal(target), scorer.score, lambda _: "a" * markers.ID_LENGTH)
     outputs = {exchange.position: exchange.output for exchange in measured.exchanges}
     texts = [output.text for output in outputs.values()]
     # The rules get exactly the room that the prune took, and need no markers.
-    room = sum(len(output.text) for output in (outputs | plan.edits).values())
+    room = sum(len(output.text) for output in (outputs | plan.outputs).values())
     total = sum(map(len, texts))
     legible = (_legible(output, plan.cuts.get(at)) for at, output in outputs.items())
     joined = "\n".join(texts)

@@ -5,14 +5,16 @@ the contested spans among themselves. Its answers are never compared with a thre
 that says no to everything changes nothing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 from jev_prune.model import secrets
 from jev_prune.model.conversation import Conversation, Range, Text
 from jev_prune.pruning import select
+from jev_prune.pruning.ratings import Needs
 from jev_prune.pruning.survey import label_of
 from jev_prune.scorers import Exchange, Rating, Scorer, Scores
 from jev_prune.scorers.jev.client import Batch, Judge, question
@@ -43,7 +45,8 @@ class JevScorer:
         self._local, self._judge = local, judge
 
     def score(self, conversation: Conversation, exchanges: Sequence[Exchange], room: int) -> Scores:
-        local = self._local.score(conversation, exchanges, room).ratings
+        scores = self._local.score(conversation, exchanges, room)
+        local = scores.ratings
         contested = list(_without_credentials(_nearest_the_cut(exchanges, local, room)))
         batches = _batches(_context(conversation, exchanges), contested)
         answers = self._judge.ask(batches)
@@ -51,11 +54,24 @@ class JevScorer:
         asked.sort(key=lambda each: (answers.probabilities[each.key], each.density))
 
         ratings = {at: replace(rating, spans=list(rating.spans)) for at, rating in local.items()}
+        factors = []
         for each, density in zip(asked, sorted(each.density for each in asked), strict=True):
             if density != each.density:
                 spans = ratings[each.exchange.position].spans
                 spans[each.index] = spans[each.index]._replace(value=density * each.tokens)
-        return Scores(ratings, answers.report)
+                factors.append((each, density / each.density if each.density else 1))
+        needs = scores.needs and partial(_rescaled, scores.needs, factors)
+        return Scores(ratings, answers.report, needs)
+
+
+def _rescaled(local: Callable[[], Needs], factors: list[tuple[_Contender, float]]) -> Needs:
+    """A fold goes by needs, so those of a span that Jev has moved move with it."""
+    needs = local()
+    worths = needs.worths.copy()
+    for each, factor in factors:
+        for need in needs.in_spans[each.exchange.position][each.index]:
+            worths[need] = needs.worths[need] * factor
+    return replace(needs, worths=worths)
 
 
 def _nearest_the_cut(

@@ -1,26 +1,35 @@
 """The default scorer: it predicts what is needed again from the conversation alone.
 
-`features` describes each span, `forest` says how likely its names and lines are to be copied, and
-`coverage` ranks spans by what each adds to the better ones. `docs/selection.md` has the reasoning.
+`table` finds the facts in each span, `features` describes them, and `forest` says how likely each
+is to be copied into a later call. `docs/selection.md` has the reasoning.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import accumulate, product
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
+from threading import Lock
+from typing import TypeVar
 
-from jev_prune.model.conversation import Conversation
-from jev_prune.scorers import Exchange, Rating, Scores, Span
-from jev_prune.scorers.local import coverage, forest, verdicts
-from jev_prune.scorers.local.features import Table
+from cachetools import LRUCache
+
+from jev_prune.model.conversation import Conversation, Text
+from jev_prune.pruning import coverage
+from jev_prune.pruning.ratings import Exchange, Needs, Rating, Scores, Span
+from jev_prune.scorers.local import favoured, forest
+from jev_prune.scorers.local.features import Features, Sort
+from jev_prune.scorers.local.table import Table, texts_of
 
 PART_TOKENS = 1_000_000
 """More output than fits any model is rated in parts: rating takes 20 times the text's memory."""
 
 _REPEATED = 0.8
-_TEST_LOG = 0.01
-"""A list of passing tests is full of names on the topic, and of no use beside its verdict."""
+_Cell = TypeVar("_Cell")
+_RECENT: LRUCache[Hashable, tuple[forest.Weights, dict[int, Rating]]] = LRUCache(2)
+"""The same history is often rated twice running: for a preview, and then for the prune."""
+_LOCK = Lock()
 
 
 class LocalScorer:
@@ -34,62 +43,175 @@ class LocalScorer:
         self._part_tokens = part_tokens
 
     def score(self, conversation: Conversation, exchanges: Sequence[Exchange], room: int) -> Scores:
-        parts = list(_parts(conversation, exchanges, self._part_tokens))
-        ratings: dict[int, Rating] = {}
-        for part, its_exchanges in parts:
-            ratings |= self._rate(part, its_exchanges, room // len(parts))
-        return Scores(ratings)
-
-    def _rate(
-        self, conversation: Conversation, exchanges: Sequence[Exchange], room: int
-    ) -> dict[int, Rating]:
         if all(exchange.pin for exchange in exchanges):
-            return {}
-        table = Table(conversation, exchanges)
+            return Scores({})
         weights = self._weights or forest.shipped()
-        rates = weights.rates(*table.features(), list(map(len, table.rows)))
-        for exchange, rows in zip(exchanges, table.rows, strict=True):
-            if exchange.action.kind == "test":
-                for each, row in product(rates, rows):
-                    each[row] *= _TEST_LOG
-        values = coverage.values(table, *rates, verdicts.rows_to_keep(table, room), room)
-        spans = [Span(a, b, value) for (a, b), value in zip(table.ranges, values, strict=True)]
+        parts = list(_parts(conversation, exchanges, self._part_tokens))
+        predict = partial(_Prediction, weights, conversation.focus)
+        if len(parts) > 1:
+            rated = (predict(*part).ratings(room // len(parts)) for part in parts)
+            return Scores({at: rating for each in rated for at, rating in each.items()})
+        prediction = cache(partial(predict, *parts[0]))
+        key = _key(conversation.focus, *parts[0], room)
+        with _LOCK:
+            rated_with, ratings = _RECENT.get(key, (None, {}))
+        if rated_with is not weights:
+            ratings = prediction().ratings(room)
+            with _LOCK:
+                _RECENT[key] = weights, ratings
+        copies = {at: Rating(each.spans.copy(), each.reason) for at, each in ratings.items()}
+        return Scores(copies, needs=cache(lambda: prediction().needs()))
+
+
+def _key(
+    focus: str, exchanges: Sequence[Exchange], texts: Sequence[tuple[int, Text]], room: int
+) -> Hashable:
+    """All that ratings depend on. An exchange's action follows from its call."""
+    return (
+        focus,
+        room,
+        *((position, text.kind, text.text) for position, text in texts),
+        *((e.call.name, repr(e.call.arguments), e.output.text) for e in exchanges),
+        *((e.position, e.tokens, e.pin, e.frame, e.is_stale) for e in exchanges),
+    )
+
+
+class _Prediction:
+    """The needs in one table. What calls hold is at risk only in a fold, so it is rated last."""
+
+    def __init__(
+        self,
+        weights: forest.Weights,
+        focus: str,
+        exchanges: Sequence[Exchange],
+        texts: Sequence[tuple[int, Text]],
+    ) -> None:
+        self._weights = weights
+        self._table = table = Table(exchanges, texts, focus)
+        self._features = features = Features(table)
+        of_exchanges = weights.levels(features.exchanges)
+        of_parts = forest.picked(of_exchanges, (part // 2 for part in range(len(table.parts))))
+        of_parts |= weights.levels(features.parts)
+        self._levels = forest.picked(of_parts, table.part_of) | weights.levels(features.spans)
+        self._worths: list[float] = []
+        self._needs: list[list[int]] = [[] for _ in table.ranges]
+        """Of each row."""
+        self._add_bundles("names")
+        self._add_bundles("lines")
+        for row, worth in favoured.rows_of(table, texts, focus):
+            self._add([[row]], [worth])
+
+    def ratings(self, room: int) -> dict[int, Rating]:
+        table = self._table
+        pieces = coverage.Pieces()
+        indexes = {}
+        for number, exchange in enumerate(table.exchanges):
+            if not exchange.pin:
+                rows = table.rows_of_output(number)
+                rate = exchange.tokens / (len(exchange.output.text) or 1)
+                sizes = [(end - start) * rate for start, end in _of(table.ranges, rows)]
+                indexes[number] = pieces.add(sizes, _of(self._needs, rows))
+        values = coverage.values(pieces, self._unless_held(self._staying()), room)
         ratings = {}
         for number, reason in _reasons(table):
-            rows = table.rows[number]
-            ratings[exchanges[number].position] = Rating(spans[rows.start : rows.stop], reason)
+            starts, ends = zip(*_of(table.ranges, table.rows_of_output(number)), strict=True)
+            own = _of(values, indexes[number])
+            spans = list(map(Span._make, zip(starts, ends, own, strict=True)))
+            ratings[table.exchanges[number].position] = Rating(spans, reason)
         return ratings
+
+    def needs(self) -> Needs:
+        """Call this once, and not before `ratings`."""
+        table = self._table
+        self._add_bundles("said")
+        in_calls, in_spans = {}, {}
+        pinned: list[int] = []
+        for number, exchange in enumerate(table.exchanges):
+            call, output = table.rows_of_call(number), table.rows_of_output(number)
+            in_calls[exchange.position] = sorted(set[int]().union(*_of(self._needs, call)))
+            if exchange.pin:
+                pinned += output
+            else:
+                in_spans[exchange.position] = _of(self._needs, output)
+        return Needs(self._unless_held(pinned), in_calls, in_spans)
+
+    def _add_bundles(self, sort: Sort) -> None:
+        holders, facts = self._features.bundles(sort)
+        levels = forest.picked(self._levels, map(itemgetter(-1), holders))
+        levels |= self._weights.levels(self._features.of_bundles(sort))
+        rates = self._weights.forests[sort].rates(levels, len(holders))
+        self._add(holders, [rate * len(each) for rate, each in zip(rates, facts, strict=True)])
+
+    def _add(self, holders: Iterable[Sequence[int]], worths: list[float]) -> None:
+        needs = self._needs
+        for need, rows in enumerate(holders, len(self._worths)):
+            for row in rows:
+                needs[row].append(need)
+        self._worths += worths
+
+    def _staying(self) -> Iterator[int]:
+        """The rows that no cut can take."""
+        table = self._table
+        for number, exchange in enumerate(table.exchanges):
+            rows = table.rows_of_output(number)
+            if exchange.pin:
+                yield from rows
+            for start, end in exchange.frame:
+                row = bisect_left(table.ranges, (start, 0), rows.start, rows.stop)
+                while row < rows.stop and table.ranges[row][1] <= end:
+                    yield row
+                    row += 1
+
+    def _unless_held(self, rows: Iterable[int]) -> list[float]:
+        worths = self._worths.copy()
+        for row in rows:
+            for need in self._needs[row]:
+                worths[need] = 0
+        return worths
+
+
+def _of(column: list[_Cell], rows: range) -> list[_Cell]:
+    return column[rows.start : rows.stop]
 
 
 def _parts(
     conversation: Conversation, exchanges: Sequence[Exchange], most: int
-) -> Iterator[tuple[Conversation, Sequence[Exchange]]]:
-    """The conversation in equal stretches with at most about `most` tokens of output each."""
+) -> Iterator[tuple[Sequence[Exchange], Sequence[tuple[int, Text]]]]:
+    """The conversation in equal stretches with at most about `most` tokens of output each.
+
+    What the user last asked for bears on all of them.
+    """
+    texts = texts_of(conversation)
+    request = [(at, text) for at, text in texts if text.kind == "user"][-1:]
     totals = list(accumulate(exchange.tokens for exchange in exchanges))
-    count = totals[-1] // most + 1 if totals else 1
-    first = start = 0
+    count = totals[-1] // most + 1
+    first = first_text = 0
     for number in range(1, count):
         last = bisect_left(totals, totals[-1] * number / count) + 1
-        end = exchanges[last - 1].position + 1
-        yield replace(conversation, items=conversation.items[start:end]), exchanges[first:last]
-        first, start = last, end
-    yield replace(conversation, items=conversation.items[start:]), exchanges[first:]
+        if first < last < len(exchanges):
+            last_text = bisect_left(texts, exchanges[last - 1].position, key=itemgetter(0))
+            later = [each for each in request if each[0] > exchanges[last - 1].position]
+            yield exchanges[first:last], [*texts[first_text:last_text], *later]
+            first, first_text = last, last_text
+    yield exchanges[first:], texts[first_text:]
 
 
 def _reasons(table: Table) -> Iterator[tuple[int, str]]:
     """For each unpinned output, the plainest thing that is known against it."""
-    newer: set[bytes] = set()
+    newer_lines: set[bytes] = set()
+    newer_commands: set[str] = set()
     for number in reversed(range(len(table.exchanges))):
-        exchange, rows = table.exchanges[number], table.rows[number]
-        lines = set[bytes]().union(*table.lines[rows.start : rows.stop])
+        exchange = table.exchanges[number]
+        lines = set[bytes]().union(*_of(table.lines, table.rows_of_output(number)))
         if exchange.pin:
             pass
-        elif table.history.edited_since(number):
+        elif exchange.is_stale:
             yield number, "outdated by a later edit"
-        elif table.history.run_again(number):
+        elif exchange.action.command and exchange.action.command in newer_commands:
             yield number, "the command was run again later"
-        elif len(lines & newer) > _REPEATED * len(lines):
+        elif len(lines & newer_lines) > _REPEATED * len(lines):
             yield number, "mostly repeated later"
         else:
             yield number, "least likely to be needed"
-        newer |= lines
+        newer_lines |= lines
+        newer_commands.add(exchange.action.command)

@@ -1,141 +1,179 @@
-"""What happened to each output's file or command, before it and since."""
+"""What happened to each exchange's file or command, before it and since."""
 
 import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from math import sqrt
 from typing import get_args
 
+from jev_prune.model.conversation import Text
 from jev_prune.pruning.actions import Kind
-from jev_prune.scorers import Exchange
+from jev_prune.pruning.ratings import Exchange
 
 NEVER = 9999
-_LATEST_EDITS = 5
 
 FEATURES = (
     "kind",
     "age",
-    "length",
+    "tokens_since",
+    "turns_since",
     "paths",
     "partial",
+    "tool_heat",
+    "before_last_edit",
+    "last_edit",
+    "last_turn",
+    "read_later",
+    "edited_later",
     "file_type",
     "file_heat",
-    "family_heat",
-    "folder_heat",
+    "file_age",
+    "file_said",
+    "file_shown",
+    "edit_heat",
+    "folder_edits",
     "since_named",
     "since_read",
     "since_edited",
     "reads",
     "edits",
-    "edits_since",
-    "before_last_edit",
-    "run_again",
 )
+"""Ages and distances are in calls. A heat is a count in which older calls weigh less."""
 
 _KINDS = ("edit", "test", "list", "web", "other", "run", "agent", "diff", "search", "read")
 assert set(_KINDS) == set(get_args(Kind))
 _PROSE = ("md", "mdx", "txt", "rst", "adoc")
 _DATA = ("json", "jsonl", "yaml", "yml", "toml", "xml", "lock", "csv", "log")
-_TEST = re.compile(r"^test_|_(test|spec)$|Tests?$")
+_TEST = re.compile(r"test|spec")
 # Names that many folders hold, so that only the folder tells such files apart.
 _COMMON = frozenset(["index", "main", "mod", "lib", "types", "__init__", "page", "route", "README"])
+_LATEST = 12
+_SEARCHED = 6000
+"""Files' names are looked for in so many characters of so many messages and outputs."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class File:
-    """The calls that dealt with one file or folder, by their numbers."""
+    """The calls that dealt with one file or folder, by their ages."""
 
     name: str = ""
-    family: str = ""
-    """Shared by a file and its tests."""
     folder: str = ""
     heat: float = 0
-    named: int = -NEVER
-    reads: list[int] = field(default_factory=list)
-    edits: list[int] = field(default_factory=list)
+    edit_heat: float = 0
+    first_named: int = NEVER
+    named: int = NEVER
+    read: int = NEVER
+    edited: int = NEVER
+    reads: int = 0
+    edits: int = 0
+    features: tuple[float, ...] = field(default=())
 
 
 class History:
-    def __init__(self, exchanges: Sequence[Exchange]) -> None:
+    def __init__(self, exchanges: Sequence[Exchange], texts: Sequence[tuple[int, Text]]) -> None:
+        """`texts` are the messages, each with its position."""
         self._exchanges = exchanges
+        self._turns = [position for position, text in texts if text.kind == "user"]
         self._by_path: dict[str, File] = {}
         self._by_name: dict[str, File] = {}
-        self._family_heat: dict[str, float] = defaultdict(float)
-        self._folder_heat: dict[str, float] = defaultdict(float)
-        self._last_run: dict[str, int] = {}
-        self._last_edit = -NEVER
+        self._folder_edits: dict[str, float] = defaultdict(float)
+        self._tool_heat: dict[str, float] = defaultdict(float)
+        self._last_edit = NEVER
         for number, exchange in enumerate(exchanges):
-            action = exchange.action
-            self._last_run[action.command] = number
-            for path in action.paths:
-                file = self._file(path)
-                heat = 3 / (2 + len(exchanges) - number) / sqrt(len(action.paths))
-                file.named = number
-                file.heat += heat
-                self._family_heat[file.family] += heat
-                self._folder_heat[file.folder] += heat
-            for path in action.reads:
-                self._file(path).reads.append(number)
-            for path in action.edits:
-                self._file(path).edits.append(number)
-                self._last_edit = number
+            self._note(exchange, len(exchanges) - 1 - number)
+        self._positions = [exchange.position for exchange in exchanges]
+        self._sizes = list(accumulate(exchange.tokens for exchange in exchanges))
+        self._said = [(self.age_at(at), text.text[:_SEARCHED]) for at, text in texts[-_LATEST:]]
+        newest_first = reversed(exchanges[-_LATEST:])
+        self._shown = list(enumerate(each.output.text[:_SEARCHED] for each in newest_first))
+        no_file = File()
+        self.files = [
+            max(map(self._file, e.action.reads or e.action.paths), key=_heat, default=no_file)
+            for e in exchanges
+        ]
+        """The file that each exchange is most likely about."""
+
+    def age_at(self, position: int) -> int:
+        return len(self._positions) - bisect_right(self._positions, position)
+
+    def _note(self, exchange: Exchange, age: int) -> None:
+        action = exchange.action
+        self._tool_heat[exchange.call.name] += 0.95**age
+        heat = 3 / (3 + age) / sqrt(len(action.paths) or 1)
+        for file in map(self._file, action.paths):
+            file.first_named = age if file.first_named == NEVER else file.first_named
+            file.named = age
+            file.heat += heat
+        for file in map(self._file, action.reads):
+            file.read = age
+            file.reads += 1
+        for file in map(self._file, action.edits):
+            file.edited = self._last_edit = age
+            file.edits += 1
+            file.edit_heat += heat
+            self._folder_edits[file.folder] += heat
 
     def _file(self, path: str) -> File:
         """One file goes by relative and absolute paths, so it is known by its name."""
         if path not in self._by_path:
             above, _, name = path.replace("\\", "/").rstrip("/").rpartition("/")
-            folder, stem = above.rpartition("/")[2], name.partition(".")[0]
-            key = f"{folder}/{name}" if stem in _COMMON else name
-            new = File(name, _TEST.sub("", stem), folder)
-            self._by_path[path] = self._by_name.setdefault(key, new)
+            folder = above.rpartition("/")[2]
+            key = f"{folder}/{name}" if name.partition(".")[0] in _COMMON else name
+            self._by_path[path] = self._by_name.setdefault(key, File(name, folder))
         return self._by_path[path]
 
-    def run_again(self, number: int) -> bool:
-        command = self._exchanges[number].action.command
-        return bool(command) and self._last_run[command] > number
-
-    def edited_since(self, number: int) -> bool:
-        """Whether a later call changed a file that this one printed, going by whole paths."""
-        return any(
-            _same_file(path, edited)
-            for path in self._exchanges[number].action.reads
-            for edit in self._file(path).edits[-_LATEST_EDITS:]
-            if edit > number and not self._exchanges[edit].output.is_error
-            for edited in self._exchanges[edit].action.edits
-        )
-
     def features(self, number: int) -> tuple[float, ...]:
-        exchange, last = self._exchanges[number], len(self._exchanges) - 1
+        exchange, file = self._exchanges[number], self.files[number]
+        age = len(self._exchanges) - 1 - number
         action, arguments = exchange.action, exchange.call.arguments
-        paths = action.reads or action.paths
-        file = max(map(self._file, paths), key=lambda file: file.heat) if paths else File()
-        limited = isinstance(arguments, dict) and ("offset" in arguments or "limit" in arguments)
+        is_limited = isinstance(arguments, dict) and ("offset" in arguments or "limit" in arguments)
+        file.features = file.features or self._of_file(file)
         return (
             _KINDS.index(action.kind),
-            last - number,
-            len(exchange.output.text),
-            len(paths),
-            limited or "sed -n" in action.command,
+            age,
+            self._sizes[-1] - self._sizes[number],
+            len(self._turns) - bisect_right(self._turns, exchange.position),
+            len(action.paths),
+            is_limited or "sed -n" in action.command,
+            self._tool_heat[exchange.call.name],
+            _later_by(self._last_edit, age),
+            self._last_edit,
+            self.age_at(self._turns[-1]) if self._turns else NEVER,
+            _later_by(file.read, age),
+            _later_by(file.edited, age),
+            *file.features,
+        )
+
+    def _of_file(self, file: File) -> tuple[float, ...]:
+        return (
             _type_of(file.name),
             file.heat,
-            self._family_heat[file.family] if paths else 0,
-            self._folder_heat[file.folder] if paths else 0,
-            min(last - file.named, NEVER),
-            last - file.reads[-1] if file.reads else NEVER,
-            last - file.edits[-1] if file.edits else NEVER,
-            len(file.reads),
-            len(file.edits),
-            len(file.edits) - bisect_right(file.edits, number),
-            max(self._last_edit - number, -NEVER),
-            self.run_again(number),
+            file.first_named,
+            _mentions(file.name, self._said),
+            _mentions(file.name, self._shown),
+            file.edit_heat,
+            self._folder_edits.get(file.folder, 0) if file.name else 0,
+            file.named,
+            file.read,
+            file.edited,
+            file.reads,
+            file.edits,
         )
 
 
-def _same_file(one: str, other: str) -> bool:
-    shorter, longer = sorted((one.removeprefix("./"), other.removeprefix("./")), key=len)
-    return f"/{longer}".endswith(f"/{shorter}")
+def _heat(file: File) -> float:
+    return file.heat
+
+
+def _later_by(event: int, age: int) -> int:
+    return -NEVER if event == NEVER else age - event
+
+
+def _mentions(name: str, texts: Sequence[tuple[int, str]]) -> float:
+    return sum([3 / (3 + age) for age, text in texts if name in text]) if "." in name else 0
 
 
 def _type_of(name: str) -> int:
@@ -143,6 +181,8 @@ def _type_of(name: str) -> int:
     _, dot, suffix = name.lower().rpartition(".")
     if not dot:
         return 0
-    if suffix in _DATA or suffix in _PROSE:
-        return 1 + (suffix in _PROSE)
-    return 3 + ("test" in name.lower() or "spec" in name.lower())
+    if suffix in _DATA:
+        return 1
+    if suffix in _PROSE:
+        return 2
+    return 4 if _TEST.search(name.lower()) else 3
