@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from jev_prune.model import tokens
 from jev_prune.model.conversation import Attachment, Call, Output
-from jev_prune.pruning import excerpt, spans
+from jev_prune.pruning import excerpt, markers, spans
 from jev_prune.pruning.actions import Action
 from jev_prune.pruning.select import floor, select
 from jev_prune.scorers import Exchange, Rating, Span
@@ -80,8 +80,8 @@ def size_of(exchange, kept=None):
     shown = excerpt.pieces(exchange.output, excerpt.cut_of(exchange, kept, "a" * 13))
     later_markers = sum(is_marker for is_marker, _ in shown) - 1
     assert later_markers >= 0
-    markers = excerpt.FIRST_MARKER_TOKENS + later_markers * excerpt.LATER_MARKER_TOKENS
-    return markers + sum(end - start for start, end in kept)
+    marked = markers.FIRST_MARKER_TOKENS + later_markers * markers.LATER_MARKER_TOKENS
+    return marked + sum(end - start for start, end in kept)
 
 
 _PARTS = st.lists(st.tuples(st.integers(0, 120), st.integers(0, 9)), min_size=1, max_size=8)
@@ -106,13 +106,14 @@ def test_the_room_is_never_exceeded_and_no_cut_makes_anything_longer(outputs, sh
 def test_value_per_token_decides_and_the_room_is_filled():
     old = rated(0, [(100, 1), (100, 9), (100, 8), (100, 1)])
     new = rated(1, [(400, 12), (50, 1)])
-    assert choose(310, old, new) == {0: ((100, 300),), 1: ((400, 450),)}
+    room = 250 + 2 * markers.FIRST_MARKER_TOKENS + markers.LATER_MARKER_TOKENS
+    assert choose(room + 8, old, new) == {0: ((100, 300),), 1: ((400, 450),)}
     assert choose(0, old, new) == {0: (), 1: ()}
     assert choose(850, old, new) == {}
 
 
 def test_an_image_stays_only_with_all_of_its_text():
     shot, dull = rated(0, [(100, 9)], attached=True), rated(1, [(500, 0)])
-    needed = size_of(shot[0]) + excerpt.FIRST_MARKER_TOKENS
+    needed = size_of(shot[0]) + markers.FIRST_MARKER_TOKENS
     assert choose(needed, shot, dull) == {1: ()}
     assert 0 in choose(needed - 60, shot, dull)

@@ -1,4 +1,4 @@
-"""When a standing answer prunes, seen through the live policy."""
+"""When a session is pruned, seen through the live policy."""
 
 import pytest
 
@@ -18,12 +18,14 @@ NOW = 100_000.0
 def step():
     with Store(None) as store:
 
-        def run(steps, when_full="prune", limit=400_000, idle=0, trigger=None, name="s"):
+        def run(steps, limit=400_000, idle=0, trigger=None, model="gpt-5.5", ttl=0, **settings):
             shown = formats.read(conversation(steps, closing=None))
+            shown.model, shown.cache_seconds = model, ttl
             if idle:
                 add_usage(shown.items, Usage(40_000, time=NOW - idle))
-            snapshot = Snapshot("test", name, shown, window=2 * limit, limit=limit, time=NOW)
-            return policy.step(Session(store, Settings(when_full), snapshot), trigger)
+            snapshot = Snapshot("test", model, shown, window=2 * limit, limit=limit, time=NOW)
+            chosen = Settings(**{"when_full": "prune", "prune_early": True} | settings)
+            return policy.step(Session(store, chosen, snapshot), trigger)
 
         yield run
 
@@ -35,7 +37,7 @@ def small(count, first=0):
 def test_output_is_pruned_early_only_once_it_has_been_carried_for_long(step):
     output = reads(10, 100)
     assert not step(output + small(5)).pruned
-    assert not step(output + small(60), "ask").pruned
+    assert not step(output + small(60), prune_early=False).pruned
     assert step(output + small(60)).pruned
     assert not step(output + small(61)).pruned
 
@@ -52,29 +54,58 @@ def test_an_early_prune_leaves_the_cached_prefix_as_it_is(step):
     assert second.edits[: len(first)] == first
 
 
+def test_cheaper_cache_reads_put_an_early_prune_off(step):
+    history = reads(10, 100) + small(16)
+    assert step(history, model="claude-opus-4-5").pruned
+    assert not step(history, model="claude-fable-5-1").pruned
+
+
 @pytest.mark.parametrize(
-    ("when_full", "idle", "pruned"),
-    [("prune", 4000, True), ("prune", 600, False), ("ask", 4000, False)],
+    ("model", "ttl", "idle", "pruned"),
+    [
+        ("claude-opus-4-5", 0, 4000, True),
+        ("claude-opus-4-5", 0, 600, False),
+        ("claude-opus-4-5", 300, 600, True),
+        ("claude-opus-4-5", 3600, 3000, False),
+        ("gpt-5.5", 0, 4000, False),
+        ("gpt-5.6", 43_200, 40_000, False),
+        ("gpt-5.5", 0, 90_000, True),
+    ],
 )
-def test_an_expired_cache_makes_a_prune_free(step, when_full, idle, pruned):
-    assert step(reads(10, 100), when_full, idle=idle).pruned == pruned
+def test_an_expired_cache_makes_a_prune_free(step, model, ttl, idle, pruned):
+    assert not step(reads(10, 100), idle=idle, model=model, ttl=ttl, prune_early=False).pruned
+    assert step(reads(10, 100), idle=idle, model=model, ttl=ttl).pruned == pruned
 
 
-@pytest.mark.parametrize(("cached", "expired"), [(0, True), (900, False)])
-def test_the_sessions_last_pause_tells_how_long_the_cache_lasts(cached, expired):
-    counts = [Usage(1200, time=9000), Usage(1100, cached=cached, time=700), Usage(1000, time=100)]
-    assert timing.cache_expired(counts, 9600) == expired
-    assert not timing.cache_expired(counts, 9100)
-    assert not timing.cache_expired([Usage(1000)], 9600)
+@pytest.mark.parametrize(
+    ("latest", "after_pause", "pause", "expired"),
+    [
+        (1000, 0, 700, True),
+        (1000, 900, 700, False),
+        (1000, 0, 400, False),  # A longer pause says nothing about a shorter one.
+        (0, 0, 700, False),  # The host never says what was cached.
+    ],
+)
+def test_an_earlier_pause_tells_how_long_the_cache_lasts(latest, after_pause, pause, expired):
+    counts = [
+        Usage(1200, cached=latest, time=750),
+        Usage(1100, cached=after_pause, time=700),
+        Usage(1000, time=100),
+    ]
+    assert timing.cache_expired(counts, 750 + pause) == expired
 
 
-def test_a_prune_that_the_user_chose_keeps_more_than_a_standing_one(step):
-    asked, standing = (step(reads(10, 100), w, 30_000, name=w) for w in ("ask", "prune"))
-    assert standing.tokens < asked.tokens < 15_000
+def test_the_standing_answer_does_not_change_how_much_is_kept(step):
+    asked, standing = (
+        step(reads(10, 100), 30_000, model=f"gpt-5.{n}", when_full=answer, prune_early=False)
+        for n, answer in ((4, "ask"), (5, "prune"))
+    )
+    assert standing.tokens == pytest.approx(asked.tokens, rel=0.01)
+    assert standing.tokens < 15_000
 
 
 def test_a_summary_that_cannot_be_put_off_is_not_preceded_by_a_prune(step):
     wordy = [source("words", 480), *reads(4, 100)]
-    reply = step(wordy, "prune-then-compact", 24_000)
+    reply = step(wordy, 24_000, when_full="prune-then-compact")
     assert (reply.action, reply.edits) == ("compact", [])
-    assert step(wordy, "prune-then-compact", 24_000, trigger="overflow").pruned
+    assert step(wordy, 24_000, when_full="prune-then-compact", trigger="overflow").pruned

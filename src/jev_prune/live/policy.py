@@ -158,7 +158,7 @@ def _with_room(session: Session) -> Reply:
     if not session.settings.prune_early or session.fault:
         return _reply(session, "continue")
     conversation, now = session.projected.conversation, session.snapshot.time
-    start = timing.early_start(conversation, session.fresh(), now)
+    start = timing.early_start(conversation, session.fresh(), now, session.can_fold)
     if start is None:
         return _reply(session, "continue")
     gate = Gate(Attempt(session, Occasion("early", session.limit, start)))

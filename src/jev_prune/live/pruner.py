@@ -2,15 +2,16 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from jev_prune import formats
 from jev_prune.errors import InputError
 from jev_prune.model import tokens
 from jev_prune.model.conversation import Conversation, Output, Text, Thinking
-from jev_prune.pruning.foldable import Foldable, foldable_of
+from jev_prune.pruning.foldable import Foldable, foldable_of, may_have_record
 from jev_prune.pruning.keys import digest, fingerprint
 from jev_prune.pruning.markers import VIA_TOOL
 from jev_prune.pruning.originals import restore_all
@@ -27,7 +28,12 @@ _LEAST_SHARE = 0.85
 @dataclass(frozen=True, slots=True)
 class Surveyed:
     survey: Survey
-    foldable: Foldable
+    _find_foldable: Callable[[], Foldable]
+
+    @property
+    def foldable(self) -> Foldable:
+        """Found on demand, since a prune that only shortens output has no use for it."""
+        return self._find_foldable()
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,13 +101,15 @@ class Pruner:
         """`held` gives originals by recall id that the caller has at hand."""
         originals = held or {}
         whole, cuts = restore_all(shown, lambda key: originals.get(key) or self.store.lookup(key))
-        foldable = foldable_of(shown.items, self.store.lookup)
-        return Surveyed(survey(whole, cuts, self.settings, foldable.edited_later()), foldable)
+        foldable = cache(partial(foldable_of, shown.items, self.store.lookup))
+        edited_later = foldable().edited_later() if may_have_record(shown.items) else {}
+        return Surveyed(survey(whole, cuts, self.settings, edited_later), foldable)
 
     def plan(self, surveyed: Surveyed, goal: Goal) -> Plan:
         self.scorer = self.scorer or scorer_for(self.settings)
         rate = self.scorer.score
-        return make_plan(surveyed.survey, goal, rate, self.recall_id, self.via, surveyed.foldable)
+        foldable = None if goal.least is None else surveyed.foldable
+        return make_plan(surveyed.survey, goal, rate, self.recall_id, self.via, foldable)
 
     def plan_for(
         self,

@@ -158,6 +158,10 @@ class Session:
             self._forecasts[goal] = self._pruner(scorer_for(Settings())).plan(self.surveyed, goal)
         return self._forecasts[goal]
 
+    @property
+    def can_fold(self) -> bool:
+        return self.settings.fold and bool(self.snapshot.fold)
+
     def plan_prune(self, occasion: Occasion) -> Plan:
         if self.fault:
             raise InputError(self.fault)
@@ -266,10 +270,9 @@ class Session:
         survey = self.surveyed.survey
         spare = int((self._usable(occasion.limit) - self.tokens) / self.scale)
         limit = sum(survey.now) + spare if occasion.limit > 0 else _NO_LIMIT
-        can_fold = self.settings.fold and bool(self.snapshot.fold)
         is_early = occasion.trigger == "early"
         share = self.settings.keep_output
-        return depth.goal(survey, limit, share, occasion.start, is_early, can_fold)
+        return depth.goal(survey, limit, share, occasion.start, is_early, self.can_fold)
 
     def _usable(self, limit: int) -> int:
         """A request must fit the window even if the estimate is low by its margin."""

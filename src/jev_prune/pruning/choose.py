@@ -1,5 +1,6 @@
 """Which thinking goes and which steps fold, when shortening output cannot free enough."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from jev_prune.model import thinking
@@ -27,6 +28,11 @@ def old_thinking(survey: Survey, excess: int) -> list[int]:
     return chosen
 
 
+def thinking_beyond(survey: Survey, kept: int) -> int:
+    """The tokens of thinking that may go, once the newest `kept` tokens of it are spared."""
+    return max(0, sum(survey.now[at] for at in thinking.droppable(survey.conversation)) - kept)
+
+
 def folding_order(
     candidates: Sequence[Candidate], exchanges: Sequence[Exchange], scores: Scores, room: int
 ) -> list[Candidate]:
@@ -35,30 +41,45 @@ def folding_order(
     A step is worth its calls, and the part of its output that would be kept in `room` tokens.
     """
     kept = select.select(exchanges, scores.ratings, room)
-    recent = _recent(candidates)
+    recent = newest(candidates, _RECENT_SHARE * sum(each.tokens for each in candidates))
+    calls = _call_values(scores)
 
     def rank(candidate: Candidate) -> tuple[bool, float, int]:
         if candidate.index in recent:
             return True, 0, candidate.index
-        value = sum(_value(exchange, scores, kept) for exchange in candidate.exchanges)
+        value = sum(
+            calls.get(e.position, 0) + _output_value(e, scores, kept) for e in candidate.exchanges
+        )
         return False, value / max(candidate.tokens, 1), candidate.index
 
     return sorted(candidates, key=rank)
 
 
-def _recent(candidates: Sequence[Candidate]) -> set[int]:
-    left = _RECENT_SHARE * sum(candidate.tokens for candidate in candidates)
-    recent = set()
+def newest(candidates: Sequence[Candidate], room: float) -> set[int]:
+    """The indexes of the newest candidates that fit in `room` tokens."""
+    indexes = set()
     for candidate in reversed(candidates):
-        left -= candidate.tokens
-        if left < 0:
+        room -= candidate.tokens
+        if room < 0:
             break
-        recent.add(candidate.index)
-    return recent
+        indexes.add(candidate.index)
+    return indexes
 
 
-def _value(exchange: Exchange, scores: Scores, kept: Mapping[int, Sequence[Range]]) -> float:
-    value = scores.calls.get(exchange.position, 0.0)
+def _call_values(scores: Scores) -> dict[int, float]:
+    """By an exchange's position. Calls that meet the same need share its worth."""
+    if scores.needs is None:
+        return {}
+    needs = scores.needs()
+    copies = Counter(need for held in needs.in_calls.values() for need in held)
+    return {
+        position: sum(needs.worths[need] / copies[need] for need in held)
+        for position, held in needs.in_calls.items()
+    }
+
+
+def _output_value(exchange: Exchange, scores: Scores, kept: Mapping[int, Sequence[Range]]) -> float:
+    value = 0.0
     rating = scores.ratings.get(exchange.position)
     ranges = kept.get(exchange.position, [(0, len(exchange.output.text))])
     for span in rating.spans if rating else ():

@@ -136,7 +136,7 @@ def _quotes(kind: Kind, texts: Sequence[Text]) -> Iterator[Quote]:
     """A step's narration, and the passing notes on its results, go to the archive with it."""
     for text in texts:
         voice = "assistant" if text.kind == "assistant" else voice_of(text)
-        goes_with_step = kind == "step" and voice in ("assistant", "note")
+        goes_with_step = kind == "step" and voice in ("assistant", "note", "reminder")
         if (text.text.strip() or text.attachments) and not goes_with_step:
             yield Quote(voice, text.text, len(text.attachments))
 

@@ -38,6 +38,11 @@ class Foldable:
         return edits
 
 
+def may_have_record(items: Sequence[Item]) -> bool:
+    """A quick look, which misses none."""
+    return any(isinstance(item, Text) and ledgers.id_in(item.text) for item in items)
+
+
 def foldable_of(items: Sequence[Item], lookup: Lookup) -> Foldable:
     units = ledgers.after_compaction(items, units_of(items))
     found = ledgers.find_record(items, units)

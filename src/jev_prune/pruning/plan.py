@@ -1,10 +1,11 @@
 """From a survey and a goal to a validated plan. Making one changes nothing.
 
 A prune has three means, from the cheapest loss to the dearest: it shortens old output, drops old
-thinking, and folds old steps. The last two are used only as far as the goal needs them.
+thinking, and folds old steps. The last two are used only as far as the goal needs them, unless the
+goal sets a price: then whatever is not worth its tokens goes.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from jev_prune.errors import PruneError
@@ -17,7 +18,7 @@ from jev_prune.model.edits import (
     RemoveMessage,
     ReplaceOutput,
 )
-from jev_prune.pruning import choose, excerpt, pins, select
+from jev_prune.pruning import bargain, choose, excerpt, pins, select
 from jev_prune.pruning.candidates import Candidate, Candidates
 from jev_prune.pruning.excerpt import Cut
 from jev_prune.pruning.fold import Folder, NewFold
@@ -30,10 +31,13 @@ from jev_prune.pruning.survey import Survey, size_of
 
 _SETTLED = "settled by an earlier prune"
 _FOLD_ATTEMPTS = 4
-_LINES_SHARE = 0.04
-_CLOSINGS_SHARE = 0.04
+_LINES_SHARE = 0.02
+_CLOSINGS_SHARE = 0.025
 _NOTES_SHARE = 0.4
 """Of the goal's tokens, what the record may spend on each while the goal can still be met."""
+_NEWEST_SHARE = 0.02
+_THINKING_SHARE = 0.05
+"""Of the goal's tokens, what the newest steps and the newest thinking keep at any price."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,8 @@ class Goal:
     """The most that may be left once all output is cut. None if only output may be shortened."""
     start: int = 0
     """What stands before this position stays as it is, so a provider's cache of it stays valid."""
+    price: float = 0
+    """With `least`: keep only what saves so many lookups for each token, even if more would fit."""
 
 
 @dataclass(slots=True)
@@ -87,10 +93,6 @@ class Plan:
             self.sizes[position] = 0
 
     @property
-    def edits(self) -> dict[int, Output]:
-        return self.outputs
-
-    @property
     def changed(self) -> list[int]:
         """The positions from which what the model has seen is no longer the same."""
         return [*self.outputs, *([self.fold.before.positions.start] if self.fold else [])]
@@ -127,7 +129,7 @@ class Plan:
 
 def make_plan(
     survey: Survey,
-    goal: Goal | int,
+    goal: Goal,
     rate: Rate,
     name: Callable[[Output], str],
     via: str = VIA_TOOL,
@@ -137,7 +139,6 @@ def make_plan(
 
     `name` gives a recall id to what is archived. Nothing folds without `foldable`.
     """
-    goal = Goal(goal) if isinstance(goal, int) else goal
     unchanged = Plan(survey, goal.tokens, survey.cuts, Scores({}))
     if unchanged.tokens_before <= goal.tokens:
         return unchanged  # Invariant "stable": pruning twice to one budget equals once.
@@ -147,20 +148,25 @@ def make_plan(
     room = max(0, _room(survey, goal, exchanges) + excess)
     scores = rate(survey.conversation, exchanges, room)
 
-    partial = Plan(survey, goal.tokens, survey.cuts, scores)
-    if excess:
-        partial = replace(partial, old_thinking=_thinking_that_goes(survey, exchanges, excess))
-    if foldable and goal.least is not None and _least(partial) > goal.least:
+    if goal.price:
+        excess = max(excess, choose.thinking_beyond(survey, int(goal.tokens * _THINKING_SHARE)))
+    old_thinking = _thinking_that_goes(survey, exchanges, excess) if excess else []
+    partial = Plan(survey, goal.tokens, survey.cuts, scores, old_thinking)
+    struck = None
+    if foldable and goal.least is not None and (goal.price or _least(partial) > goal.least):
         candidates = Candidates(survey, foldable)
+        struck = _bargain(partial, goal, candidates, exchanges)
         order = choose.folding_order(candidates.all, exchanges, scores, room)
         folder = Folder(survey, foldable, name, via)
-        partial = _with_fold(partial, goal.least, candidates, order, folder)
+        chosen = struck.folded if struck else set()
+        partial = _with_fold(partial, goal.least, candidates, chosen, order, folder)
 
     staying = [each for each in exchanges if each.position not in partial.folded]
     settled = (each.position for each in staying if _is_settled(each, goal))
     cuts = {position: survey.cuts[position] for position in settled if position in survey.cuts}
     room = _room(survey, goal, staying) + _freed(partial)
-    cuts |= shorten(survey, staying, scores.ratings, room, name, via)
+    wanted = select.floor(staying) + struck.tokens if struck else None
+    cuts |= shorten(survey, staying, (struck or scores).ratings, room, name, via, wanted)
     plan = replace(partial, cuts=cuts)
     validate(plan)
     return plan if plan.tokens_after < plan.tokens_before else unchanged
@@ -211,15 +217,39 @@ def _least(plan: Plan) -> int:
     return plan.survey.fixed - _freed(plan) + select.floor(staying)
 
 
+def _bargain(
+    unfolded: Plan, goal: Goal, candidates: Candidates, exchanges: Sequence[Exchange]
+) -> bargain.Bargain | None:
+    """None if the goal sets no price, or the scorer cannot say what anything is worth."""
+    scores = unfolded.scores
+    if not (goal.price and scores.needs):
+        return None
+    newest = choose.newest(candidates.all, goal.tokens * _NEWEST_SHARE)
+    old = [each for each in candidates.all if not (each.is_old_skill or each.index in newest)]
+    for_record = int(goal.tokens * (_LINES_SHARE + _CLOSINGS_SHARE))
+    room = goal.tokens - for_record - _least(unfolded)
+    return bargain.strike(old, exchanges, scores, scores.needs(), goal.price, room)
+
+
 def _with_fold(
-    unfolded: Plan, least: int, candidates: Candidates, order: list[Candidate], folder: Folder
+    unfolded: Plan,
+    least: int,
+    candidates: Candidates,
+    first: Collection[int],
+    order: list[Candidate],
+    folder: Folder,
 ) -> Plan:
-    """Fold as little as brings the plan down to `least`. A record is measured once made."""
+    """Fold the `first` candidates, and as few more as bring the plan down to `least`.
+
+    A record is measured once made.
+    """
     target = unfolded.target
     room = Room(*(int(target * share) for share in (_LINES_SHARE, _CLOSINGS_SHARE, _NOTES_SHARE)))
-    waiting = [candidate for candidate in reversed(order) if not candidate.is_old_skill]
-    chosen: set[int] = set()
+    chosen = set(first)
+    waiting = [each for each in reversed(order) if not (each.is_old_skill or each.index in chosen)]
     plan = unfolded
+    if chosen:
+        plan = replace(unfolded, fold=folder.fold(candidates.with_their_messages(chosen), room))
     for attempt in range(_FOLD_ATTEMPTS):
         excess = _least(plan) - least
         if excess <= 0 or not waiting:

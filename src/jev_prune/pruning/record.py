@@ -35,6 +35,9 @@ _PAGE = 50
 _RUNS = 30
 """Lines that point at listings. Older ones give way to one index of all listings."""
 _FILES = 60
+_CLOSINGS = 30
+_NEWEST_CLOSING = 3
+"""The newest closing message may take so many times the room for all of them."""
 _PREVIEW = 100
 _SHORT_SUFFIX = 4
 
@@ -221,7 +224,7 @@ def _quotes_that_stay(entries: Sequence[Entry], room: Room) -> set[tuple[int, in
                 staying.add((entry.number, index))
             elif quote.voice == "assistant":
                 closings.append(((entry.number, index), quote.text))
-            else:
+            elif quote.voice != "reminder":
                 newest_copies[quote] = entry.number, index
     notes = []
     for quote, place in newest_copies.items():
@@ -229,7 +232,7 @@ def _quotes_that_stay(entries: Sequence[Entry], room: Room) -> set[tuple[int, in
             staying.add(place)
         else:
             notes.append((place, quote.text))
-    return staying | _newest(closings, room.closings) | _lightest(sorted(notes), room.notes)
+    return staying | _closings(closings, room.closings) | _lightest(sorted(notes), room.notes)
 
 
 def _is_the_users(entry: Entry) -> bool:
@@ -243,6 +246,16 @@ def _newest(texts: Sequence[tuple[_Place, str]], room: int) -> set[_Place]:
         if room < 0:
             break
         chosen.add(place)
+    return chosen
+
+
+def _closings(texts: Sequence[tuple[_Place, str]], room: int) -> set[_Place]:
+    """The user's next words often answer the newest, so that may take more than its share."""
+    chosen = set()
+    for age, (place, text) in enumerate(reversed(texts[-_CLOSINGS:])):
+        if _cost(text) <= (room * _NEWEST_CLOSING if age == 0 else room):
+            chosen.add(place)
+            room -= _cost(text)
     return chosen
 
 

@@ -91,12 +91,24 @@ def _parts(spans: Sequence[Span], gaps: Sequence[Range], shortest: float) -> Ite
 class _Draft:
     """One output's excerpt as it grows. Its attachments are one more part, after the text's."""
 
-    __slots__ = ("attached", "densities", "edges", "gaps", "kept", "position", "prices", "rate")
+    __slots__ = (
+        "attached",
+        "densities",
+        "edges",
+        "gaps",
+        "kept",
+        "needs_label",
+        "position",
+        "prices",
+        "rate",
+    )
 
     def __init__(self, exchange: Exchange, rating: Rating, least: _Least) -> None:
         length = len(exchange.output.text)
         self.position = exchange.position
         self.attached = exchange.attached
+        self.needs_label = exchange.is_stale and bool(exchange.action.reads)
+        """An outdated read says so in a marker, so it is never kept whole."""
         self.prices = least.prices
         self.rate = rate = exchange.tokens / (length or 1)
         self.gaps = len(least.gaps)
@@ -134,7 +146,7 @@ class _Draft:
             return 0
         is_whole = self.gaps + more_gaps == 0
         cost = size - self.prices.first if is_whole else size + more_gaps * self.prices.later
-        if cost > spare:
+        if cost > spare or (is_whole and self.needs_label):
             return 0
         if index < len(kept):
             kept[index] = True

@@ -21,22 +21,25 @@ def shorten(
     room: int,
     name: Callable[[Output], str],
     via: str = markers.VIA_TOOL,
+    wanted: int | None = None,
 ) -> dict[int, Cut]:
     """The cuts, by position, that fit the unpinned `exchanges` into `room` tokens.
 
     The room is for their text and attachments, as `Survey.fixed` leaves it. If it is too small,
     only their frames stay. An output with no cut is whole, and no cut makes an output longer.
-    `name` gives a recall id to an output that has none from an earlier prune.
+    `name` gives a recall id to an output that has none from an earlier prune. `wanted` is about
+    how much of the room is worth using, if not all of it.
     """
     model = survey.conversation.model
     framing = tokens.framing(Output("", ""), model)
     unpinned = {each.position: each for each in exchanges if not each.pin}
     whole = sum(survey.whole[position] - framing for position in unpinned)
-    if whole <= room:
+    wanted = room if wanted is None else min(wanted, room)
+    if whole <= wanted:
         return {}
     ids = {position: cut.recall_id for position, cut in survey.cuts.items()}
 
-    aim = room - int(room * _MARGIN)
+    aim = min(wanted, room - int(room * _MARGIN))
     for attempt in range(1, _ATTEMPTS + 1):
         cuts, size = {}, whole
         for position, kept in select.select(exchanges, ratings, max(aim, 0)).items():
