@@ -9,12 +9,6 @@ from dataclasses import dataclass
 
 from jev_prune.model.conversation import Output, Range
 from jev_prune.pruning import markers
-from jev_prune.pruning.markers import FIRST_MARKER_TOKENS as FIRST_MARKER_TOKENS
-from jev_prune.pruning.markers import ID_LENGTH as ID_LENGTH
-from jev_prune.pruning.markers import LATER_MARKER_TOKENS as LATER_MARKER_TOKENS
-from jev_prune.pruning.markers import VIA_SHELL as VIA_SHELL
-from jev_prune.pruning.markers import VIA_TOOL as VIA_TOOL
-from jev_prune.pruning.markers import recall_ids_in as recall_ids_in
 from jev_prune.pruning.ratings import Exchange
 
 
@@ -35,7 +29,9 @@ class Cut:
         return tuple(piece for piece in self.pieces if not isinstance(piece, str))
 
 
-def cut_of(exchange: Exchange, kept: Sequence[Range], recall_id: str, via: str = VIA_TOOL) -> Cut:
+def cut_of(
+    exchange: Exchange, kept: Sequence[Range], recall_id: str, via: str = markers.VIA_TOOL
+) -> Cut:
     """The cut that keeps these ranges, with a marker for each gap."""
     is_stale = exchange.is_stale and bool(kept)
     made: list[Range | str] = []

@@ -18,8 +18,6 @@ from jev_prune.pruning.ledger import Ledger, Lookup
 from jev_prune.pruning.ratings import Exchange
 from jev_prune.pruning.refold import Refolded, refold
 
-__all__ = ["Projected", "Projection", "Shown", "Slots", "digest", "fingerprint", "slots_of"]
-
 
 class Shown(NamedTuple):
     cut: Cut
