@@ -39,6 +39,7 @@ def run(args: argparse.Namespace) -> int:
         console.print(
             f"  {terminal.one_line(event.trigger)}: {event.tokens_before:,} -> "
             f"{event.tokens_after:,} tokens, {abs(freed):,} {'freed' if freed >= 0 else 'restored'}"
-            f" in {', '.join(changed)}"
+            f" in {', '.join(changed)}",
+            soft_wrap=True,
         )
     return 0

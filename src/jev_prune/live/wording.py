@@ -60,7 +60,7 @@ def status(session: Session) -> str:
         full += f" of {size(session.limit)} ({session.tokens / session.limit:.0%} full)"
     lines = [f"jev-prune: {full}.", f"Filled by: {filling(session)}."]
     plan = session.forecast(Occasion("manual", session.limit))
-    lines.append("There is nothing to prune." if plan.is_empty else offer(session, plan))
+    lines.append("A prune would free nothing yet." if plan.is_empty else offer(session, plan))
     survey, folds = session.surveyed.survey, session.surveyed.foldable.ledger
     folded = sum(entry.kind == "step" and entry.fold > 0 for entry in folds.entries)
     done = _listed(_counted("", len(survey.cuts), "output"), _counted("", folded, "folded step"))
