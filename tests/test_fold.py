@@ -235,6 +235,16 @@ def test_the_hosts_old_notes_and_skills_yield_but_rules_and_typed_words_never():
     assert note in reachable(record) and skill.output in reachable(record)
 
 
+def test_a_job_report_of_hermes_yields_unless_the_users_words_were_merged_into_it():
+    report = "[IMPORTANT: Background process p1 exited.\nOutput:\n{}]".format
+    alone, merged = report("A job ended. " * 2000), report("ok") + "\n\nKeep the old API."
+    messages = conversation([alone, *writes(1), merged, *writes(3, 1), "Go on.", *writes(3, 4)])
+    record = record_in(jev_prune.prune(messages, target_tokens=3000, fold=True).messages)
+    assert merged in record
+    assert alone not in record
+    assert alone in reachable(record)
+
+
 def test_old_thinking_goes_before_any_step():
     messages = conversation(writes(12, functions=2), "anthropic", thinking=True)
     for message in messages[1:-1:2]:

@@ -123,4 +123,4 @@ def test_the_plugin_brings_no_dependency():
         if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level)
         for name in ([a.name for a in node.names] if type(node) is ast.Import else [node.module])
     }
-    assert imported - sys.stdlib_module_names == {"agent", "hermes_cli", "run_agent", "tools"}
+    assert imported - sys.stdlib_module_names == {"agent", "hermes_cli", "run_agent"}

@@ -12,6 +12,7 @@ WORDS = ["worker", "queue", "cache", "socket", "retry", "batch", "index", "shard
 DIGITS, LETTERS = "0123456789", "abcdefghij"
 WRITTEN = 8_000
 """Bytes in each file that the model writes. Recall returns that much in one answer."""
+RECORD = "[jev-prune record "
 RECALL_ID = re.compile(rf"\b[a-z2-7]{{{ID_LENGTH}}}\b")
 
 

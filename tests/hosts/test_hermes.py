@@ -1,15 +1,23 @@
 """Hermes's own traps, beyond the shared scenarios."""
 
 import contextlib
+import json
+import re
 import sqlite3
 
 import pytest
 
-from tests.hosts.drivers.hermes import PYTHON, Hermes
+from tests.hosts.drivers.hermes import PYTHON, Hermes, LaterHermes
 from tests.hosts.provider import DONE, Call
 from tests.hosts.sandbox import JsonLines, until
-from tests.hosts.task import PROMPT, log, markers, needle, once
-from tests.hosts.test_scenarios import GO_ON, assert_pruned, assert_recalls
+from tests.hosts.task import PROMPT, RECORD, log, markers, needle, once
+from tests.hosts.test_scenarios import (
+    GO_ON,
+    assert_pruned,
+    assert_recalls,
+    assert_recalls_a_write,
+    without_folds,
+)
 from tests.hosts.tmux import Terminal, assert_snapshot
 
 
@@ -22,6 +30,12 @@ class Messages(Hermes):
 
 class Responses(Hermes):
     api, thinking = "codex_responses", True
+
+
+class Reasoner(Hermes):
+    """Hermes sends plain reasoning back only to the makers that require it."""
+
+    model, thinking = "deepseek-v4-pro", True
 
 
 @pytest.fixture
@@ -46,6 +60,35 @@ def test_other_api_formats(host, task, provider):
     assert len(provider.refused) == 1
     assert not provider.requests[-1].error
     assert_pruned(provider)
+
+
+@pytest.mark.parametrize("when_full", ["prune"])
+@pytest.mark.parametrize("driver", [Messages, Responses, Reasoner])
+def test_a_fold_with_thinking(host, task, provider):
+    provider.script(task.write_until(lambda _: len(task.written) >= 40))
+    session = host.open()
+    session.turn(PROMPT)
+    assert provider.tasks[-2].text("thinking")
+    assert_recalls_a_write(host, task, session)
+    assert provider.tasks[-1].text("user").count(PROMPT) == 1
+    assert not provider.refused
+    assert not provider.summaries
+    if isinstance(host, Reasoner):
+        session.command("/prune status")
+        assert re.search(r"Filled by: .*thinking \d", session.notices())
+
+
+@pytest.mark.parametrize("when_full", ["prune"])
+def test_preview_shows_what_the_model_sees(host, task, provider):
+    is_folded = task.write_until(lambda request: RECORD in request.text("user"))
+    provider.script(task.read(), is_folded, task.fill())
+    host.open().turn(PROMPT)
+    last = provider.tasks[-1]
+    assert markers(last)
+    report = json.loads(host.sandbox.cli("preview", "--json").stdout)
+    assert len(report["decisions"]) == len(last.outputs)
+    assert report["tokens_before"] < last.tokens
+    assert "as the model sees it" in host.sandbox.cli("preview").stdout
 
 
 @pytest.mark.parametrize("when_full", ["prune"])
@@ -82,6 +125,7 @@ def test_a_pruned_file_can_be_read_again(host, task, provider):
     assert second.id not in markers(last)
 
 
+@pytest.mark.parametrize("driver", [Hermes, LaterHermes])
 def test_compact_is_the_users_own_compactor(bare_host, task, provider):
     """Hermes gives a plugin's engine none of the `compression` settings."""
     host, reads = bare_host, [task.read(bare_host.chunk // 2) for _ in range(10)]
@@ -179,7 +223,7 @@ def test_the_terminal(host, task, provider):
     assert_pruned(provider)
 
     terminal.submit("/prune undo")
-    terminal.wait_for("jev-prune: restored")
+    terminal.wait_for("jev-prune: undid")
     sent = len(provider.requests)
     terminal.submit(GO_ON)
     terminal.wait_for("Always prune")
@@ -195,6 +239,7 @@ def test_every_headless_form(host, task, provider):
     assert_pruned(provider)
     assert "recall" in provider.tasks[-1].tools
 
+    without_folds(host)
     provider.script(task.fill(talk=True))
     result = host.sandbox.run("hermes", "-z", PROMPT, check=False)
     assert result.returncode == 2
@@ -270,31 +315,56 @@ def test_pages_stay_untrusted_and_images_come_back(bare_host, task, provider):
         assert last.outputs[call.id].endswith("</untrusted_tool_result>")
 
 
-RENAMED = """
+GONE = """
     def register(ctx):
-        from agent.agent_init import init_agent
+        from tools import file_tools
 
-        code = init_agent.__code__
-        names = tuple(n.replace("compression_target_ratio", "ratio") for n in code.co_varnames)
-        init_agent.__code__ = code.replace(co_varnames=names)
+        del file_tools.reset_file_dedup
 """
 
 
 def test_a_private_interface_is_gone(bare_host, task, provider):
     host = bare_host
-    host.plugin("next-version", RENAMED)
-    host.install()
-    doctor = host.sandbox.cli("doctor", "hermes", check=False)
-    assert doctor.returncode == 1
-    assert "lacks compression_target_ratio" in doctor.stdout
+    host.plugin("next-version", GONE)
+    install = host.sandbox.cli("install", "hermes", "--yes", check=False)
+    assert install.returncode == 1
+    assert "lacks reset_file_dedup" in install.stderr
+    assert "jev-prune gateway" in install.stderr
 
-    provider.script(task.fill())
     session = host.open()
-    with pytest.raises(AssertionError, match="lacks compression_target_ratio"):
+    session.turn("Hello.")
+    assert "lacks reset_file_dedup" in session.notices()
+    provider.script(task.fill())
+    with pytest.raises(AssertionError, match="lacks reset_file_dedup"):
         session.turn(PROMPT)
     assert not provider.summaries
     assert not any(map(markers, provider.requests))
     assert "recall" not in provider.tasks[-1].tools
+
+
+@pytest.mark.parametrize("driver", [LaterHermes])
+def test_the_public_engine_interface(host, task, provider):
+    first = task.read()
+    again = Call(first.name, first.arguments)
+    provider.script(first, task.fill(), again)
+    session = host.open()
+    assert session.turn(PROMPT, "Pause") == 1
+    sent = len(provider.requests)
+    assert session.turn(GO_ON, "Prune") == 1
+    assert markers(provider.requests[sent])
+    assert needle(1) in provider.tasks[-1].outputs[again.id]
+    assert_recalls(host, task, session)
+
+    idle = host.sandbox.write(host.home / "plugins/later/idle", "")
+    session.turn(GO_ON)
+    idle.unlink()
+    provider.window = int(host.limit * 0.8)
+    provider.script(task.write_until(lambda request: RECORD in request.text("user")))
+    session.turn(GO_ON, "Prune")
+    assert RECORD in provider.tasks[-1].text("user")
+    assert {request.overflowed for request in provider.refused} == {True}
+    assert not provider.summaries
+    assert host.events() == {"selected less", "asked less on the side", "left an idle session"}
 
 
 def test_doctor_sees_a_plugin_that_hermes_does_not_load(host):
@@ -302,6 +372,6 @@ def test_doctor_sees_a_plugin_that_hermes_does_not_load(host):
     host.sandbox.run("hermes", "plugins", "disable", "jev-prune")
     assert "does not load" in host.sandbox.cli("doctor", "hermes", check=False).stdout
     host.install()
-    host.sandbox.cli("doctor", "hermes")
+    host.sandbox.cli("doctor", "hermes", "--quick")
     host.sandbox.cli("uninstall", "hermes")
     assert "jev-prune" not in host.config.read_text()

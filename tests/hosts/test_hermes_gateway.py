@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.hosts.drivers._irc import BOT, Irc
-from tests.hosts.drivers.hermes import Hermes
+from tests.hosts.drivers.hermes import Hermes, LaterHermes
 from tests.hosts.provider import DONE, SUMMARY
 from tests.hosts.sandbox import until
 from tests.hosts.task import markers, needle
@@ -56,6 +56,7 @@ class Chat:
         return [r for r in self.host.provider.tasks if f"I am {user}." in r.text("user")][-1]
 
 
+@pytest.mark.parametrize("driver", [Hermes, LaterHermes])
 def test_two_users_stay_apart(bare_host, task, provider):
     host, chat = bare_host, Chat(bare_host)
     # The same calls and the same output, so that nothing but the session tells the users apart.
@@ -75,7 +76,7 @@ def test_two_users_stay_apart(bare_host, task, provider):
     # While Ben's question is open Ann is served, and her words do not answer it.
     chat.turn("ben", task.fill(), answer=ASKED, busy=1)
     waiting = chat.last("ben")
-    chat.say("ann", "/prune undo", "jev-prune: restored", busy=1)
+    chat.say("ann", "/prune undo", "jev-prune: undid", busy=1)
     chat.say("ann", "Compact", DONE, busy=1)
     assert chat.last("ann").outputs.items() >= whole.outputs.items()
     assert chat.last("ben") is waiting

@@ -20,8 +20,11 @@ _NOTE_OPENING = re.compile(rf"\s*<({_NOTE_TAGS})>")
 _SKILL = re.compile(r"\s*(?:Base directory for this skill:|<skill>|<skill name=)")
 _RULES_OPENING = re.compile(
     r"\s*(?:# AGENTS\.md instructions|<user_instructions>|<permissions instructions>"
-    r"|This session is being continued from a previous conversation)"
+    r"|This session is being continued from a previous conversation"
+    r"|\[CONTEXT COMPACTION)"
 )
+# Hermes reports a job's output so. If the user's words were merged in, they follow the bracket.
+_JOB_REPORT = re.compile(r"\[IMPORTANT: Background process .*\]\s*", re.DOTALL)
 _RULES_INSIDE = re.compile(
     r"# claudeMd|Contents of \S+\.mdc?\b|Instructions from|[Pp]lan mode|[Pp]ermission mode"
     r"|\A\S*(?:(?:CLAUDE|AGENTS)(?:\.local)?|[/\\]rules[/\\]\S{1,200})\.md\n"
@@ -37,6 +40,7 @@ def voice_of(message: Text) -> Voice:
     if _RULES_OPENING.match(text):
         return "rules"
     is_only_notes = bool(text.strip()) and not without_notes(text)
+    is_only_notes = is_only_notes or bool(_JOB_REPORT.fullmatch(text))
     if not (message.is_injected or is_only_notes) or _USER_INSIDE.search(text):
         return "user"
     if _RULES_INSIDE.search(text):

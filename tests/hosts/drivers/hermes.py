@@ -4,6 +4,7 @@ import itertools
 import json
 import textwrap
 import time
+from pathlib import Path
 
 import yaml
 
@@ -84,6 +85,10 @@ class Rpc(Session):
         else:
             self._shown.append(self.request("slash.exec", command=text)["output"])
 
+    def rewind(self):
+        self._settle()
+        assert self.request("session.undo")["removed"]
+
     def switch_model(self, model):
         self._settle()
         self.request("config.set", key="model", value=f"{model} --session")
@@ -160,6 +165,13 @@ class Hermes(Driver):
             arguments = {"id": arguments["id"], "chars": f"{max(1, first - 2000)}-{last + 2000}"}
         return Call("recall", arguments)
 
+    def write(self, path, content):
+        return Call("write_file", {"path": str(path), "content": content})
+
+    def rewind(self, session, text):
+        session.rewind()
+        return session
+
     def plugin(self, name, source):
         """Before `install`: a plugin of the user's own."""
         self.sandbox.write(self.home / f"plugins/{name}/plugin.yaml", f"name: {name}\n")
@@ -176,6 +188,18 @@ class Hermes(Driver):
 
     def delegate(self, prompt):
         return Call("delegate_task", {"goal": prompt})
+
+
+class LaterHermes(Hermes):
+    """0.19.0 behind a fake of the interface that Hermes has in its repository."""
+
+    def set(self, **sections):
+        super().set(**sections)
+        self.plugin("later", Path(__file__).with_name("_later_hermes.py").read_text())
+
+    def events(self):
+        """What the fake has seen the engine do."""
+        return set((self.home / "plugins/later/events").read_text().splitlines())
 
 
 DRIVERS = [Hermes]

@@ -5,9 +5,10 @@
 
 import contextlib
 import json
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
@@ -18,9 +19,19 @@ from jev_prune.hosts.hermes import yamltext
 from jev_prune.store import recalls
 from jev_prune.transcripts.hermes import root as hermes_home
 
+if TYPE_CHECKING:
+    from jev_prune.hosts.trial import Trial
+
 SOURCE = Path(__file__).with_name("plugin")
 NAME = "jev-prune"
 ENABLED, DISABLED, ENGINE = ("plugins", "enabled"), ("plugins", "disabled"), ("context", "engine")
+_SMALLEST_WINDOW = 64_000
+"""Hermes refuses a model with less."""
+_CANNOT = "cannot prune in this Hermes"
+_USE_THE_GATEWAY = (
+    "Use the gateway instead: run `jev-prune uninstall hermes`, then `jev-prune gateway --upstream "
+    "URL` with your provider's base URL, and set `model.base_url` to the address that it prints"
+)
 
 Before = dict[str, str | None]
 """How each value that install replaced was written, by its dotted key. None if it was absent."""
@@ -30,6 +41,7 @@ class Hermes(Installer):
     name = program = "hermes"
     title = "Hermes Agent"
     minimum = "0.19.0"
+    kept = ("before.json",)
 
     @property
     def folder(self) -> Path:
@@ -37,6 +49,9 @@ class Hermes(Installer):
 
     def installed(self) -> bool:
         return (self.folder / "installed.json").exists()
+
+    def shim(self) -> tuple[Path, Mapping[str, str]]:
+        return SOURCE, _generated()
 
     def install(self, user: User) -> None:
         if self.folder.exists() and not self.installed():
@@ -71,19 +86,42 @@ class Hermes(Installer):
         with contextlib.suppress(OSError):  # It stays if other plugins are in it.
             self.folder.parent.rmdir()
         user.say(f"Removed {self.folder}, and its name from {_config()}.")
-        user.say("Pruned sessions still open, with all their output back.")
+        user.say("Pruned sessions still open, with their whole history back.")
 
     def check(self) -> str:
-        self.check_staged(SOURCE, _generated())
+        self.check_staged(*self.shim())
         try:
             return self.run(NAME).strip().splitlines()[-1]
         except HostError as error:
+            if _CANNOT in str(error):
+                obstacle = next(
+                    line for line in reversed(str(error).split("\n")) if _CANNOT in line
+                )
+                cause = obstacle.partition(_CANNOT)[2]
+                raise HostError(f"the plugin {_CANNOT}{cause} {_USE_THE_GATEWAY}") from None
             if "invalid choice" not in str(error):
                 raise
             raise HostError(
                 f"Hermes does not load {self.folder}: see `hermes plugins list`, "
                 "or run `jev-prune install hermes` again"
             ) from None
+
+    def try_out(self, trial: "Trial") -> None:
+        model = {"provider": "custom", "base_url": f"{trial.url}/v1", "api_key": trial.key}
+        config = {
+            "model": model | {"default": trial.model, "context_length": _SMALLEST_WINDOW},
+            "model_catalog": {"enabled": False},
+            "security": {"tirith_enabled": False, "allow_lazy_installs": False},
+            "auxiliary": {"title_generation": {"enabled": False}},
+            "agent": {"environment_probe": False},
+        }
+        home = trial.home / ".hermes"
+        trial.write(home / "config.yaml", yaml.safe_dump(config))
+        trial.write(home / ".update_check", {"ts": time.time(), "behind": 0})
+        trial.env["HERMES_HOME"] = str(home)
+        trial.install(self.name)
+        trial.read_with(lambda path: ("read_file", {"path": str(path)}))
+        trial.run(self.program, "chat", "-Q", "-t", "file", "-q", trial.prompt)
 
     def _before(self) -> Before:
         try:

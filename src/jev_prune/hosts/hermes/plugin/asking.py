@@ -1,5 +1,6 @@
 """The question and the pause, on whichever of Hermes's surfaces an agent runs."""
 
+import inspect
 import sys
 from typing import Any
 
@@ -22,11 +23,12 @@ def is_attended(agent: Any) -> bool:
 
 def ask(agent: Any, episode: str, title: str, choices: list[str]) -> Json:
     """Put the question. Returns the fields of the step that is to follow."""
-    said = "" if agent.is_interrupted else str(agent.clarify_callback(title, choices) or "").strip()
+    said = "" if agent.is_interrupted else _said(agent.clarify_callback, title, choices).strip()
     if said == _UNDELIVERED:
         return {"can_ask": False}
     label = next((label for label in choices if label.lower() == said.lower().rstrip(".!")), None)
-    if said and not label and not said.startswith(_NO_ANSWER) and _surface(agent) == "gateway.run":
+    is_chat = _surface(agent).startswith("gateway.")
+    if said and not label and not said.startswith(_NO_ANSWER) and is_chat:
         # A chat has no dialog: these words are the user's next message, and must not be lost.
         agent.steer(said)
         return {"can_ask": True}
@@ -41,6 +43,18 @@ def paused(agent: Any, notice: str) -> Json:
         print(notice, file=sys.__stderr__)
     failure = {"completed": False, "interrupted": False, "failed": True, "error": notice}
     return failure | {"final_response": ""}
+
+
+def _said(callback: Any, title: str, choices: list[str]) -> str:
+    """Later versions of Hermes take a list of questions in place of one."""
+    parameters = inspect.signature(callback).parameters.values()
+    if [p.name for p in parameters if p.default is p.empty] != ["questions"]:
+        return str(callback(title, choices) or "")
+    question = {"qid": "q0", "id": None, "question": title, "multi_select": False}
+    reply = callback([question | {"choices": choices, "choices_offered": choices}]) or {}
+    if reply.get("outcome") == "undelivered":
+        return _UNDELIVERED
+    return str((reply.get("answers") or {}).get("q0") or "")
 
 
 def _surface(agent: Any) -> str:

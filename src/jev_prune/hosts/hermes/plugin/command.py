@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found"
-"""/prune and /prune undo.
+"""/prune, with whatever follows it.
 
 A command is given only its text. The session in Hermes's environment is whichever ran last, which
 on a gateway is another user's. So the session is taken from the very call that dispatched the
@@ -14,39 +14,41 @@ from typing import Any
 from hermes_cli.plugins import get_plugin_manager
 
 from .bridge import BridgeError, Json, failure_notice
-from .session import CANNOT_PRUNE, Session
+from .session import Session
 from .stack import callers
 
-_OPS = {"": "prune", "undo": "undo"}
+USAGE = "[undo | status | pin PATH|TOOL | focus WORDS]"
 
 _Found = tuple[str | None, Any, list[Json]]
 """A session's id, Hermes's database and the session's messages."""
 
 
 def prune(text: str) -> str | Awaitable[str]:
-    op = _OPS.get(text.strip().lower())
-    if op is None:
-        return "Usage: /prune, or /prune undo"
-    for names in callers("gateway.run")[:1]:
-        find = partial(_on_gateway, names.get("self"), names.get("source"))
-        return asyncio.to_thread(_run, op, find)  # The event loop serves every user.
-    for names in callers("tui_gateway.server")[:1]:
-        return _run(op, partial(_in_tui, names.get("session")))
-    return _run(op, _in_terminal)
+    for names in callers("tui_gateway"):
+        if "session" in names:
+            return _run(text, partial(_in_tui, names["session"]))
+    if getattr(get_plugin_manager(), "_cli_ref", None):
+        return _run(text, _in_terminal)
+    return _prune_on_gateway(text)
 
 
-def _run(op: str, find: Callable[[], _Found]) -> str:
+async def _prune_on_gateway(text: str) -> str:
+    """A gateway may call `prune` on a worker thread, but it awaits this where it dispatched."""
+    names = next((names for names in callers("gateway") if "source" in names), {})
+    find = partial(_on_gateway, names.get("self") or names.get("runner"), names.get("source"))
+    return await asyncio.to_thread(_run, text, find)  # The event loop serves every user.
+
+
+def _run(text: str, find: Callable[[], _Found]) -> str:
     """Commit the edits. The agent is sent them before its next request."""
     try:
         session_id, database, messages = find()
-        if not (session_id and messages):
-            return "jev-prune: this session is empty."
-        session = Session(session_id, database)
-        if op == "prune" and session.last.get("can_prune") is False:
-            return CANNOT_PRUNE
-        return str(session.exchange(messages, {"op": op})["notice"])
+        if not session_id:
+            return "jev-prune: this session has not begun. Send a message first."
+        reply = Session(session_id, database).exchange(messages, {"op": "command", "text": text})
+        return str(reply["notice"])
     except _Busy:
-        return "jev-prune: wait for the turn to end, or stop it, and then prune."
+        return "jev-prune: wait for the turn to end, or stop it, and try again."
     except BridgeError as error:
         return failure_notice(error)
     except Exception as error:  # Hermes would hand "/prune" to the model.

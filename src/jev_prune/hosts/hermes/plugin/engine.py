@@ -1,30 +1,39 @@
 # mypy: disable-error-code="import-not-found, misc"
 """The context engine: Hermes's own compressor, run only with consent, and the recall tool."""
 
+import inspect
 import json
 import logging
 import sys
+from collections import ChainMap
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from agent.context_compressor import ContextCompressor
 
 from . import bridge, history
 from .bridge import BridgeError, Json, failure_notice
+from .session import Session
 from .stack import callers
-from .turns import NEEDS, Turns
+from .turns import NEEDS, Turns, execute, read_tracker
 
 NAME = "jev-prune"
 TOOLSET = "context_engine"
 TOOL = bridge.INSTALLED["tool"]
 
 # Hermes gives a plugin's engine neither its agent nor the user's `compression` settings. Both are
-# read from the function that copies the engine, under these names.
+# read from the function that copies the engine. It has each setting as a field of `cs`, or in
+# 0.19.0 as a variable whose name begins with `compression_`.
 _TUNING = {
-    "threshold_percent": "compression_threshold",
-    "protect_first_n": "compression_protect_first",
-    "protect_last_n": "compression_protect_last",
-    "summary_target_ratio": "compression_target_ratio",
-    "abort_on_summary_failure": "compression_abort_on_summary_failure",
+    "threshold_percent": "threshold",
+    "protect_first_n": "protect_first",
+    "protect_last_n": "protect_last",
+    "summary_target_ratio": "target_ratio",
+    "abort_on_summary_failure": "abort_on_summary_failure",
+    "threshold_tokens_cap": "threshold_tokens",
+    "min_tail_user_messages": "min_tail_users",
+    "tail_mode": "tail_mode",
 }
 # In this mode Codex holds the history, not Hermes.
 _CODEX = "codex_app_server"
@@ -32,37 +41,52 @@ _CODEX = "codex_app_server"
 _MANUAL_CALLERS = ("tui_gateway.server", "acp_adapter.server")
 
 
+def register(ctx: Any) -> None:
+    ctx.register_middleware("llm_execution", execute)
+    ctx.register_context_engine(Engine())
+
+
 class Engine(ContextCompressor):
     name = NAME
 
-    def __init__(self, agent: Any = None, **tuning: Any) -> None:
+    def __init__(self, agent: Any = None, obstacle: str = "", **tuning: Any) -> None:
         # Hermes sets the model next. Any window will do until then, and spares a look-up.
         quiet = getattr(agent, "quiet_mode", True)
         super().__init__("", config_context_length=200_000, quiet_mode=quiet, **tuning)
         self.database: Any = None
-        self._turns = Turns(agent, self) if agent else None
+        self._bound_id = ""
+        self._turns = Turns(agent, self) if agent and not obstacle else None
+        self._obstacle, self._is_told = obstacle, False
+        self._tell = getattr(agent, "_emit_status", partial(print, file=sys.stderr))
 
     def __deepcopy__(self, _: object) -> "Engine":
         """Hermes copies the registered engine for each agent that it makes."""
+        making = ChainMap(*callers("agent.agent_init"))
+        agent = making.get("agent")
         if lacking := missing():
             logging.getLogger(__name__).error(lacking)
-            return Engine()
-        making = next((names for names in callers("agent.agent_init") if "agent" in names), None)
-        if making is None:
-            return Engine()
-        agent, tuning = making["agent"], {ours: making[name] for ours, name in _TUNING.items()}
+            return Engine(agent, lacking)
+        if agent is None:
+            return Engine(None, "jev-prune cannot prune in this Hermes, which hides its agent.")
         if agent.tools and TOOLSET not in (agent.enabled_toolsets or [TOOLSET]):
             # A choice of tools, such as `-t file`, is about the task. Its output needs recall too.
             agent.enabled_toolsets = [*agent.enabled_toolsets, TOOLSET]
         bridge.warm()
-        return Engine(agent, max_tokens=agent.max_tokens, **tuning)
+        return Engine(agent, max_tokens=agent.max_tokens, **_tuning(making))
+
+    def select_context(self, request_messages: list[Json], **_: Any) -> list[Json] | None:
+        """Hermes 0.19.0 never calls this."""
+        return self._turns.select(request_messages) if self._turns else None
 
     def bind_session_state(self, session_db: Any = None, session_id: str = "") -> None:
-        self.database = session_db
+        self.database, self._bound_id = session_db, session_id
         super().bind_session_state(session_db, session_id)
 
     def update_from_response(self, usage: Json) -> None:
         super().update_from_response(usage)
+        if self._obstacle and not self._is_told:  # While an agent is made, it has no screen yet.
+            self._tell(f"{self._obstacle} Run `jev-prune doctor`.")
+            self._is_told = True
         if self._turns and usage.get("prompt_tokens"):
             self._turns.counted(usage)
 
@@ -89,29 +113,32 @@ class Engine(ContextCompressor):
         force: bool = False,
         memory_context: str = "",
     ) -> Any:
-        if self._action not in ("compact", "native"):
-            if force or callers(*_MANUAL_CALLERS, before="agent.conversation_loop"):
-                self._archive(messages)
-            elif not _is_off():
-                # Returning the messages as they are would make a gateway reset the session.
-                why = missing() or "jev-prune: nobody chose a summary."
-                raise RuntimeError(f"{why} Nothing was summarised; /compress still works.")
-        compacted = super().compress(messages, current_tokens, focus_topic, force, memory_context)
+        is_manual = force or callers(*_MANUAL_CALLERS, before="agent.conversation_loop")
+        if not (is_manual or self._action in ("compact", "native") or _is_off()):
+            if self._turns and self._turns.is_starting:
+                return messages  # Later versions compact a session that was left idle.
+            # After an overflow, unchanged messages would make a gateway reset the session.
+            why = self._obstacle or "jev-prune: nobody chose a summary."
+            raise RuntimeError(f"{why} Nothing was summarised; /compress still works.")
+        shown = self._folded(messages)
+        compacted = super().compress(
+            shown, current_tokens, focus_topic, force=force, memory_context=memory_context
+        )
+        if self._turns and self._turns.action == "compact":
+            self._turns.action = "continue"
+        if compacted == shown:
+            return messages
         if self._turns:
-            if compacted != messages:
-                self._turns.session.forget_count()
-            if self._turns.action == "compact":
-                self._turns.action = "continue"
+            self._turns.compacted()
         return compacted
 
     def get_tool_schemas(self) -> list[Json]:
         agent = self._turns and self._turns.agent
         return [TOOL] if agent and TOOLSET not in (agent.disabled_toolsets or ()) else []
 
-    def can_prune(self) -> bool:
-        """Invariant "nothing is lost": no marker goes to an agent that cannot recall."""
-        tools = self._turns.agent._context_engine_tool_names if self._turns else ()
-        return TOOL["name"] in tools and self.api_mode != _CODEX
+    def can_recall(self) -> bool:
+        """Whether the agent's tool of that name is ours."""
+        return bool(self._turns and TOOL["name"] in self._turns.agent._context_engine_tool_names)
 
     def handle_tool_call(self, name: str, args: Json, **_: Any) -> Any:
         assert self._turns, "only an engine with an agent offers the tool"
@@ -137,12 +164,18 @@ class Engine(ContextCompressor):
             return "native"
         return self._turns.action if self._turns else "detached"
 
-    def _archive(self, messages: list[Json]) -> None:
-        if self._turns:
-            try:
-                self._turns.session.exchange(messages, {"op": "archive"})
-            except Exception as error:  # Nothing of ours may stand in the way of /compress.
-                self._turns.notify(failure_notice(error))
+    def _folded(self, messages: list[Json]) -> list[Json]:
+        """What is to be summarised. The stored history can be many windows long."""
+        if self.api_mode == _CODEX or not (self._turns or self._bound_id):
+            return messages
+        try:
+            # For /compress, later gateways make an engine that has no agent.
+            session = self._turns.session if self._turns else Session(self._bound_id, self.database)
+            session.exchange(messages, {"op": "project" if _is_off() else "archive"})
+        except Exception as error:  # Nothing of ours may stand in the way of /compress.
+            self._tell(failure_notice(error))
+            return messages
+        return session.view.fold.apply(messages)
 
 
 def missing() -> str:
@@ -150,12 +183,25 @@ def missing() -> str:
     from agent import agent_init
     from run_agent import AIAgent
 
-    code = agent_init.init_agent.__code__
     names = [
-        n for n in ("agent", *_TUNING.values()) if n not in code.co_varnames + code.co_cellvars
+        n for n in (*NEEDS, "_sanitize_api_messages", "_emit_status") if not hasattr(AIAgent, n)
     ]
-    names += [name for name in (*NEEDS, "_emit_status") if not hasattr(AIAgent, name)]
-    return f"jev-prune cannot prune in this Hermes, which lacks {', '.join(names)}." * bool(names)
+    if "agent" not in inspect.signature(agent_init.init_agent).parameters:
+        names.append("init_agent(agent)")
+    if not read_tracker():
+        names.append("reset_file_dedup")
+    if not names:
+        return ""
+    return f"jev-prune cannot prune in this Hermes, which lacks {', '.join(names)}."
+
+
+def _tuning(making: Mapping[str, Any]) -> Json:
+    accepted = inspect.signature(ContextCompressor.__init__).parameters
+    found = {
+        ours: getattr(making.get("cs"), theirs, making.get(f"compression_{theirs}"))
+        for ours, theirs in _TUNING.items()
+    }
+    return {name: value for name, value in found.items() if name in accepted and value is not None}
 
 
 def self_check(_: object) -> None:
@@ -166,6 +212,8 @@ def self_check(_: object) -> None:
     config, registered = load_config(), get_plugin_context_engine()
     if lacking := missing():
         sys.exit(lacking)
+    if (config.get("plugins") or {}).get("isolation") == "host":
+        sys.exit("jev-prune cannot prune in this Hermes while `plugins.isolation` is `host`.")
     if (selected := (config.get("context") or {}).get("engine")) != NAME:
         sys.exit(f"`context.engine` is {selected}: run `jev-prune install hermes` again")
     if registered.name != NAME:

@@ -11,6 +11,7 @@ from typing import Any
 from agent.tool_dispatch_helpers import make_tool_result_message
 
 from .bridge import Json
+from .fold import Fold
 
 _UNTRUSTED = "<untrusted_tool_result"
 
@@ -31,15 +32,17 @@ class View:
     """The edits that the bridge has sent for one session. The stored history never changes."""
 
     def __init__(self) -> None:
+        self.fold = Fold()
         self._excerpts: dict[tuple[str, str], str] = {}
         self._dropped: set[str] = set()
         """Signatures of the thinking that the edits invalidate."""
 
-    def for_bridge(self, messages: list[Json], model: str) -> list[Json]:
+    def for_bridge(self, messages: list[Json], model: str, sends_reasoning: bool) -> list[Json]:
         """In Anthropic's format, the one that can carry signed thinking; indexes are the same.
 
         Known excerpts go in place of their originals, so a step costs what the model sees and not
-        what the session ever held.
+        what the session ever held. Hermes stores every model's reasoning as plain text, and
+        `sends_reasoning` back only to the few that require it.
         """
         excerpts = self._by_index(messages)
         replies = [at for at, message in enumerate(messages) if is_reply(message)]
@@ -53,6 +56,8 @@ class View:
                 thinking = (
                     _thinking(message, at == replies[-1]) if "claude" in model.lower() else []
                 )
+                if sends_reasoning and not thinking:
+                    thinking = [{"type": "thinking", "thinking": message.get("reasoning_content")}]
                 content = [
                     *thinking,
                     *_parts(content),
@@ -71,8 +76,9 @@ class View:
         for at, _ in reply["drop_thinking"]:
             self._dropped |= _signatures(messages[at])
 
-    def apply(self, messages: list[Json]) -> list[Json]:
+    def apply(self, whole: list[Json]) -> list[Json]:
         """Copies of the messages, as the model is to see them."""
+        messages = self.fold.apply(whole)
         shown = [dict(message) for message in messages]
         for at, text in self._by_index(messages).items():
             shown[at]["content"] = _in_place_of(messages[at], text)
@@ -81,10 +87,11 @@ class View:
             if self._dropped & _signatures(message):
                 for field in ("reasoning_details", "reasoning_content", "anthropic_content_blocks"):
                     message.pop(field, None)
-        return shown
+        return self.fold.for_request(shown, whole)
 
-    def shortened(self) -> set[tuple[str, str]]:
-        return set(self._excerpts)
+    def cuts(self) -> set[object]:
+        """Gains a member whenever something more is taken out."""
+        return {*self._excerpts, self.fold.head}
 
     def _by_index(self, messages: list[Json]) -> dict[int, str]:
         # A later output with the same id and text is a new result, not the one that was cut.
@@ -101,7 +108,8 @@ def _key(message: Json) -> tuple[str, str]:
 
 
 def _content(message: Json) -> Any:
-    content = message.get("content") or ""
+    # A stored message has what was sent for it, with the notes of other plugins, in this field.
+    content = message.get("api_content") or message.get("content") or ""
     if isinstance(content, dict):
         return content["content"] if content.get("_multimodal") else json.dumps(content)
     return content

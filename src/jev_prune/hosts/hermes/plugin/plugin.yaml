@@ -1,4 +1,4 @@
 name: jev-prune
 version: "1"
-description: Cut stale tool output from the context instead of summarising it.
+description: Free room in a full context by selecting, not summarising.
 kind: standalone

@@ -10,9 +10,11 @@ from typing import Any
 
 from . import bridge
 from .bridge import Json
+from .fold import Fold
 from .history import View, is_reply
 
-CANNOT_PRUNE = "jev-prune cuts nothing here, since this agent cannot use the recall tool."
+CANNOT_PRUNE = "jev-prune cannot prune here, since this agent cannot use the recall tool."
+_FACTS = ("model", "window", "limit", "project", "tool_names", "sends_reasoning")
 
 
 class Session:
@@ -22,7 +24,7 @@ class Session:
         self._lineage = _lineage(session_id, database)
         self._introduced = False
         self.last: Json = next(filter(None, map(_remembered, self._lineage)), {})
-        """The last request's `model`, `window`, `limit`, `usage`, `place` and `can_prune`."""
+        """The last request's `_FACTS`, with its `usage` and the `place` that this counted."""
 
     def call(self, request: Json) -> Json:
         if not self._introduced:
@@ -33,15 +35,23 @@ class Session:
             self._introduced = True
         return bridge.call({"session": self.id, **request})
 
-    def exchange(self, messages: list[Json], request: Json) -> Json:
-        """Send `request` with a snapshot of `messages`, and take in the reply's edits."""
-        request = {key: self.last.get(key) for key in ("model", "window", "limit")} | request
+    def exchange(self, messages: list[Json], request: Json, continues: bool = False) -> Json:
+        """Send `request` with a snapshot of `messages`, and take in the reply's edits.
+
+        If it `continues` the turn of the last one, what is folded already is left out, so that a
+        step does not cost more as a turn grows long. Between turns the fold may have been undone.
+        """
+        request = {key: self.last.get(key) for key in _FACTS} | request
         replies = [at for at, message in enumerate(messages) if is_reply(message)]
         if replies and self.last.get("place") == _place(messages[: replies[-1]]):
             request["usage"] = self.last.get("usage")
-        shown = self.view.for_bridge(messages, request["model"] or "")
-        reply = self.call(request | {"format": "anthropic", "messages": shown})
-        self.view.update(messages, reply)
+        fold = self.view.fold if continues else Fold()
+        folded = fold.apply(messages)
+        sends_reasoning = bool(request.pop("sends_reasoning"))
+        shown = self.view.for_bridge(folded, request["model"] or "", sends_reasoning)
+        reply = self.call(request | {"format": "anthropic", "fold": "projected", "messages": shown})
+        self.view.update(folded, reply)
+        self.view.fold = fold.after(messages, reply)
         return reply
 
     def counted(self, messages: list[Json], facts: Json) -> None:

@@ -1,12 +1,14 @@
 # mypy: disable-error-code="import-not-found"
 """One agent's turns: a step before each request, the question, the pause and the overflow.
 
-Hermes's middleware cannot do this alone. It runs after Hermes has measured the history, cannot stop
-a request, and never sees the one that ends a turn at its iteration limit. So three methods are
-wrapped on each agent object; no class of Hermes's is changed.
+Hermes's public interfaces cannot do this alone. None can stop a request, or sees the one that ends
+a turn at its iteration limit, and 0.19.0 has no `select_context`. So three methods are wrapped on
+each agent object; no class of Hermes's is changed.
 """
 
-import sys
+import contextlib
+import importlib
+import importlib.util
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -15,13 +17,15 @@ from typing import Any
 
 from agent import model_metadata
 from agent.error_classifier import classify_api_error
-from tools import file_tools
+from agent.runtime_cwd import resolve_agent_cwd
 
-from . import asking
-from .bridge import Json, failure_notice
+from . import asking, bridge
+from .bridge import BridgeError, Json, failure_notice
 from .session import CANNOT_PRUNE, Session
+from .stack import is_called_by
 
 NEEDS = ("run_conversation", "_drop_thinking_only_and_merge_users", "_build_api_kwargs")
+_READ_TRACKERS = ("tools.file_tools_read_tracking", "tools.file_tools")
 
 _running: ContextVar["Turns | None"] = ContextVar("jev_prune_turns", default=None)
 
@@ -30,6 +34,7 @@ class Turns:
     def __init__(self, agent: Any, engine: Any) -> None:
         self.agent, self._engine = agent, engine
         self._session: Session | None = None
+        self._greeted = ""
         self._reset()
         wrappers: list[Callable[..., Any]] = [self._run, self._prepare, self._build]
         for name, wrapper in zip(NEEDS, wrappers, strict=True):
@@ -44,7 +49,14 @@ class Turns:
         self._overflow: Exception | None = None
         self._whole: list[Json] = []
         self._sent: list[Json] = []
-        """Hermes's own list for this request, which it reads again when it retries."""
+        self._continues = False
+        """Whether the bridge has seen this turn's history."""
+        self._is_selected = False
+        """Whether `select` has taken this request's step."""
+        self._tidy: Callable[[list[Json]], list[Json]] = list
+        """What Hermes has yet to do to `_sent`."""
+        self._is_retry = False
+        """Whether `_sent` has changed since Hermes made its request from it."""
 
     @property
     def session(self) -> Session:
@@ -53,6 +65,16 @@ class Turns:
             self._session = Session(self.agent.session_id, self._engine.database)
         return self._session
 
+    @property
+    def is_starting(self) -> bool:
+        """Whether no request has been made ready since the last turn ended."""
+        return not self._whole
+
+    @property
+    def _is_aside(self) -> bool:
+        """Later versions let plugins ask side questions of a session, during a turn or not."""
+        return _running.get() is not self
+
     def notify(self, text: str) -> None:
         self.agent._emit_status(text)
 
@@ -60,11 +82,21 @@ class Turns:
         names = {"input": "prompt", "output": "completion", "cached": "cache_read"}
         counts = {ours: usage.get(f"{theirs}_tokens") for ours, theirs in names.items()}
         counts |= {"time": time.time(), "model": self.agent.model}
-        facts = {"usage": counts, "can_prune": self._engine.can_prune()}
-        self.session.counted(self._whole, self._limits() | facts)
+        self.session.counted(self._whole, self._facts() | {"usage": counts})
         # The background review borrows its session's id, and a sub-agent is never resumed.
         if self.agent._session_db and self.agent.platform != "subagent":
             self.session.save()
+
+    def select(self, messages: list[Json]) -> list[Json]:
+        """The step, where Hermes asks its engine for each request's messages."""
+        if self._is_aside:
+            return self._projected(messages)
+        self._is_selected = True
+        return self._begin(messages, decide=self.agent.compression_enabled)
+
+    def compacted(self) -> None:
+        self.session.forget_count()
+        self._continues = False
 
     def _run(self, run: Callable[..., Json], *args: Any, **options: Any) -> Json:
         token = _running.set(self)
@@ -79,20 +111,43 @@ class Turns:
     def _prepare(
         self, prepare: Callable[..., list[Json]], *args: Any, **options: Any
     ) -> list[Json]:
-        self._whole = prepare(*args, **options)
-        self._sent = []
+        messages = prepare(*args, **options)
+        if self._is_aside:
+            return self._projected(messages)
+        if self._is_selected:
+            self._is_selected = False
+            self._tidy = lambda sent: prepare(self.agent._sanitize_api_messages(sent), **options)
+            return messages
+        self._tidy = list
         # At the iteration limit Hermes asks for a last word, which it neither compacts nor stops.
-        last_word = sys._getframe(1).f_code.co_name == "handle_max_iterations"
-        self._step(None, decide=self.agent.compression_enabled and not last_word)
+        is_last_word = is_called_by("handle_max_iterations")
+        return self._begin(messages, self.agent.compression_enabled and not is_last_word)
+
+    def _begin(self, messages: list[Json], decide: bool) -> list[Json]:
+        self._whole, self._is_retry = messages, False
+        self._step(None, decide)
         return self._sent
 
-    def _build(self, build: Callable[..., Json], *args: Any, **options: Any) -> Json:
+    def _projected(self, messages: list[Json]) -> list[Json]:
+        """The committed edits, with no question and no trace in the turn's own state."""
+        session = Session(self.agent.session_id, self._engine.database)
+        with contextlib.suppress(BridgeError):  # The next turn reports it.
+            session.exchange(messages, {"op": "project"} | self._facts())
+        return session.view.apply(messages)
+
+    def _build(
+        self, build: Callable[..., Json], api_messages: list[Json], *args: Any, **options: Any
+    ) -> Json:
+        if self._is_aside:
+            return build(api_messages, *args, **options)
         if self.action == "pause":
             raise InterruptedError(self._notice)
         if overflow := self._overflow:
             self._overflow = None
             raise overflow
-        return build(*args, **options)
+        if self._is_retry:
+            api_messages = self._tidy(self._sent)
+        return build(api_messages, *args, **options)
 
     def stream_failed(self, error: Exception) -> None:
         """A Responses stream reports an overflow in its last event, and Hermes only retries.
@@ -118,6 +173,7 @@ class Turns:
         if not verdict.should_compress or _is_about_the_reply(said):
             return None
         self._step("overflow")
+        self._is_retry = True
         if self.action == "pause":
             return InterruptedError(self._notice)
         if self.action != "continue":
@@ -131,8 +187,9 @@ class Turns:
 
     def _step(self, trigger: str | None, decide: bool = True) -> None:
         view = self.session.view
-        before = view.shortened()
+        before = view.cuts()
         try:
+            self._greet()
             if not decide or self.action == "compact":
                 self._exchange({"op": "project"})
             elif not self._failed or trigger or self._looks_full():
@@ -146,10 +203,21 @@ class Turns:
                 self.action = "continue" if self.action == "ask" else self.action
                 self.notify(failure_notice(error))
             self._failed = True
-        self._sent[:] = view.apply(self._whole)
-        if view.shortened() - before:
+        self._sent = view.apply(self._whole)
+        if view.cuts() - before:
             # Or a second read would be told "File unchanged" about text that is no longer there.
-            file_tools.reset_file_dedup(self.agent._current_task_id)
+            read_tracker().reset_file_dedup(self.agent._current_task_id)
+
+    def _greet(self) -> None:
+        """Once for each session, say what stands in the way of a prune."""
+        if self._greeted == self.session.id or not self.agent._session_db:
+            return
+        self._greeted = self.session.id
+        hello = bridge.call({"op": "hello", "project": self._facts()["project"]})
+        if hello["notice"]:
+            self.notify(hello["notice"])
+        if self.agent.tools and hello["when_full"] != "off" and not self._engine.can_recall():
+            self.notify(CANNOT_PRUNE)
 
     def _decide(self, trigger: str | None) -> None:
         step = {"op": "step", "trigger": trigger}
@@ -157,7 +225,7 @@ class Turns:
         while True:
             reply = self._exchange(step | fields)
             self.action, self._notice, self._failed = reply["action"], reply["notice"], False
-            if self.action in ("ask", "pause") and not self._engine.can_prune():
+            if self.action in ("ask", "pause") and not self._engine.can_recall():
                 self._notice = f"{self._notice} {CANNOT_PRUNE}".strip()
             if self._notice and self.action != "pause":
                 self.notify(self._notice)
@@ -166,17 +234,25 @@ class Turns:
             fields = asking.ask(self.agent, reply["episode"], **reply["question"])
 
     def _exchange(self, request: Json) -> Json:
-        request |= self._limits() | {"tools": self.agent.tools}
+        request |= self._facts() | {"tools": self.agent.tools}
         if steer := getattr(self.agent, "_pending_steer", None):
             request["pending"] = [steer]
-        if not self._engine.can_prune():
-            calls = filter(None, (message.get("tool_call_id") for message in self._whole))
-            request["pins"] = dict.fromkeys(calls, "the agent has no recall tool")
-        return self.session.exchange(self._whole, request)
+        reply = self.session.exchange(self._whole, request, self._continues)
+        self._continues = True
+        return reply
 
-    def _limits(self) -> Json:
-        window, limit = self._engine.context_length, self._engine.threshold_tokens
-        return {"model": self.agent.model, "window": window, "limit": limit}
+    def _facts(self) -> Json:
+        names = set(self.agent.valid_tool_names)
+        if not self._engine.can_recall():
+            names.discard(bridge.INSTALLED["tool"]["name"])  # It is another plugin's.
+        return {
+            "model": self.agent.model,
+            "window": self._engine.context_length,
+            "limit": self._engine.threshold_tokens,
+            "project": str(resolve_agent_cwd()),
+            "tool_names": sorted(names),
+            "sends_reasoning": any(message.get("reasoning_content") for message in self._whole),
+        }
 
     def _looks_full(self) -> bool:
         """By Hermes's own measures, for when the bridge cannot say."""
@@ -184,6 +260,12 @@ class Turns:
         rough = model_metadata.estimate_request_tokens_rough(shown, tools=self.agent.tools)
         size = max(rough, self._engine.last_prompt_tokens)
         return self.action == "ask" or bool(size >= self._engine.threshold_tokens)
+
+
+def read_tracker() -> Any:
+    """The module that remembers which files the model has read. Later versions have moved it."""
+    modules = map(importlib.import_module, filter(importlib.util.find_spec, _READ_TRACKERS))
+    return next((module for module in modules if hasattr(module, "reset_file_dedup")), None)
 
 
 def execute(request: Json, next_call: Callable[[Json], Any], **_: Any) -> Any:
