@@ -156,6 +156,7 @@ def installer(name: str) -> Installer:
 @contextmanager
 def _lock() -> Iterator[None]:
     """Two sessions may refresh at once. SQLite's lock is portable, and ends with its process."""
+    settings.home().mkdir(mode=0o700, parents=True, exist_ok=True)
     with closing(sqlite3.connect(settings.home() / "refresh.lock")) as lock:
         lock.execute("BEGIN EXCLUSIVE")
         yield
