@@ -27,6 +27,7 @@ if __name__ == "__main__":
         with sandbox.cleanup:
             host = OpenCode(sandbox, provider)
             host.configure()
+            del sandbox.env["BUN_JSC_useDFGJIT"]  # Time it as users run it.
             host.install()
             wrap(host, after=TIMER)
             task = Task(host)

@@ -276,6 +276,8 @@ class OpenCode(Driver):
         # Reading the built-in catalogue of models would take a good part of each start.
         catalogue = self.sandbox.write(self.sandbox.root / "models.json", {})
         self.sandbox.env["OPENCODE_MODELS_PATH"] = str(catalogue)
+        # No process here lives long enough for Bun's optimising compilers to pay.
+        self.sandbox.env["BUN_JSC_useDFGJIT"] = "0"
         self.sandbox.write(self.config / "tui.json", '{\n  // Mine.\n  "scroll_speed": 2\n}\n')
         self.set()
 
