@@ -1,6 +1,7 @@
 """What `install opencode` does to the settings, with a program that only tells its version."""
 
 import json
+import shutil
 
 import pytest
 
@@ -113,3 +114,18 @@ def test_damaged_settings_are_refused(config, name, text):
 def test_an_early_version_2_is_refused(config):
     with pytest.raises(HostError, match=r"2\.2\.5 or later"):
         INSTALLER.version()
+
+
+@pytest.mark.parametrize("version", ["1.19.5"])
+def test_a_refresh_readies_an_old_install_for_version_2(config):
+    (config / "tui.jsonc").write_text('{"plugin": []}')
+    untouched = contents(config)
+    INSTALLER.install(User())
+    shutil.rmtree(config / "plugins/jev-prune")
+    shutil.rmtree(config / "jev-prune/v2")
+
+    assert INSTALLER.refresh()
+    assert "v2/server.js" in (config / "plugins/jev-prune/server.js").read_text()
+    assert (config / "jev-prune/v2/server.js").exists()
+    INSTALLER.uninstall(User())
+    assert contents(config) == untouched

@@ -187,6 +187,18 @@ def test_an_interrupt_closes_the_question(host, task, provider):
     assert session.turn(GO_ON, "Prune") == 1
 
 
+def test_a_reload_at_the_question_is_a_pause(host, task, provider):
+    """OpenCode reloads a plugin when its files change."""
+    session, _ = reach_question(host, task)
+    sent = len(provider.tasks)
+    host.install()
+    session.finish()
+    assert len(provider.tasks) == sent
+    assert "nothing was sent" in session.notices()
+    assert session.turn(GO_ON, "Prune") == 1
+    assert_pruned(provider)
+
+
 def test_an_upgrade_from_version_1(bare_host, task, provider):
     """It says to install again, and the same store then holds both versions' sessions."""
     host, sandbox = bare_host, bare_host.sandbox

@@ -27,6 +27,7 @@ def folded_session(host, task):
 def test_without_the_plugin_the_whole_history_is_back(host, task, provider):
     session = folded_session(host, task)
     session.close()
+    assert "as the model sees it" in host.sandbox.cli("preview").stdout
     host.sandbox.cli("uninstall", "opencode", "--yes")
 
     host.open(resume=session.id).turn(GO_ON)
@@ -49,6 +50,19 @@ def test_a_fold_outlasts_python_and_is_what_a_summary_reads(host, task, provider
     host.open(resume=session.id).command("/compact")
     assert task.folded_write(provider.summaries[0]) == task.folded_write(folded)
     assert not provider.refused
+
+
+@standing("prune")
+@pytest.mark.parametrize("driver", DRIVERS, ids=VERSIONS)
+def test_an_old_shim_refreshes_itself_and_its_task_goes_on(host, task, provider):
+    staged = host.config / "jev-prune/step.mjs"
+    current = staged.read_text()
+    staged.write_text(f"// An earlier release.\n{current}")
+    provider.script(task.fill())
+    result = host.headless(PROMPT)
+    assert result.returncode == 0, result.stderr
+    assert_pruned(provider)
+    assert staged.read_text() == current
 
 
 @pytest.mark.parametrize("driver", CLAUDES, ids=VERSIONS)

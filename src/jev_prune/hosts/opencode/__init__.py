@@ -40,6 +40,10 @@ class OpenCode(Installer):
     minimum = "1.19.5"
     kept = (_HAD_LIST, _BEFORE)
 
+    def __init__(self) -> None:
+        self._versions: dict[str | None, str] = {}
+        """By program. Version 1 is slow to tell, and install needs to know several times."""
+
     @property
     def folder(self) -> Path:
         base = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
@@ -58,7 +62,10 @@ class OpenCode(Installer):
         return SOURCE, hosts.javascript() | {"overflow.mjs": wordings}
 
     def version(self) -> str:
-        found = super().version()
+        program = shutil.which(self.program)
+        if program not in self._versions:
+            self._versions[program] = super().version()
+        found = self._versions[program]
         numbers = [int(part) for part in found.split(".")]
         if [2] <= numbers < [int(part) for part in _MINIMUM_2.split(".")]:
             raise HostError(f"OpenCode {found} is too old: update it to {_MINIMUM_2} or later")
@@ -88,11 +95,7 @@ class OpenCode(Installer):
             notes[_BEFORE] = json.dumps(asdict(before))
         self.stage(source, {**files, **notes})
 
-        for name, target in loaders.items():
-            loader = self._plugins / name
-            loader.parent.mkdir(parents=True, exist_ok=True)
-            text = f"export {{ default }} from {json.dumps(str(self.folder / target))};\n"
-            write_atomically(loader, (SIGNATURE + text).encode())
+        self._write_loaders(loaders)
         user.say(f"Wrote the plugin to {self.folder}, and what loads it to {self._plugins}.")
         if lacks_dialog:
             terminal.add_dialog()
@@ -101,6 +104,21 @@ class OpenCode(Installer):
             auto.turn_off()
             user.say(f"Turned off compaction.auto in {auto.path}; uninstall turns it on again.")
         user.say("It adds /prune and a recall tool, and takes over from automatic compaction.")
+
+    def refresh(self) -> bool:
+        """An old install has nothing that version 2 loads, and would fall silent after a move."""
+        if not super().refresh():
+            return False
+        if not (self._plugins / "jev-prune").exists():
+            self._write_loaders(_LOADERS_2)
+        return True
+
+    def _write_loaders(self, loaders: Mapping[str, str]) -> None:
+        for name, target in loaders.items():
+            loader = self._plugins / name
+            loader.parent.mkdir(parents=True, exist_ok=True)
+            text = f"export {{ default }} from {json.dumps(str(self.folder / target))};\n"
+            write_atomically(loader, (SIGNATURE + text).encode())
 
     def _refuse_to_overwrite(self, loaders: Mapping[str, str]) -> None:
         if self.folder.exists() and not (self.folder / "launch.mjs").exists():
@@ -130,7 +148,8 @@ class OpenCode(Installer):
         self.unstage()
         user.say(
             f"Removed {self.folder} and what loads it. Pruned sessions still open. Folded steps "
-            "are back in them, so OpenCode may summarise a long one at once."
+            "are back in them, so OpenCode may summarise a long one at once. If one is too long "
+            "even for that, `jev-prune handoff` carries its work to a new session."
         )
 
     def check(self) -> str:

@@ -1,8 +1,9 @@
 // What both versions of OpenCode do alike. A run lasts from a prompt until its session is idle.
 
-import { step } from "./step.mjs";
+import { step, USAGE } from "./step.mjs";
 
 export const HOST = "opencode";
+export const DESCRIPTION = `Free room with no summary ${USAGE}`;
 
 export class Run {
   /** The notice of a pause. It is not shown but thrown, since only an error stops a request. */
@@ -61,8 +62,8 @@ export class Runs extends Map {
 }
 
 /** The recall tool's `text` and `files`, each with `mime` and `url`. Throws if it was refused. */
-export async function recalled(bridge, caller, args) {
-  const reply = await bridge.call({ op: "recall", ...caller, arguments: args });
+export async function recalled(call, caller, args) {
+  const reply = await call({ op: "recall", ...caller, arguments: args });
   if (reply.is_error) throw new Error(reply.text);
   const files = reply.attachments.map(({ media_type: mime, data }) => ({
     mime,

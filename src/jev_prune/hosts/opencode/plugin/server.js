@@ -11,10 +11,10 @@ import { decode, encode, needsDialog, Terminals } from "./dialog.js";
 import { overflowed } from "./history.js";
 import launch from "./launch.mjs";
 import recall from "./recall.mjs";
-import { HOST, once, recalled, Run, Runs } from "./runs.js";
+import { DESCRIPTION, HOST, once, recalled, Run, Runs } from "./runs.js";
 import { fetched, identity, infoOf, Session } from "./session.js";
 import { autoCompactionBefore } from "./settings.js";
-import { command, greet, perform, USAGE } from "./step.mjs";
+import { command, greet, perform } from "./step.mjs";
 
 // Beside the terminal interface, the server runs in a worker and has no standard error of its own.
 const HAS_CONSOLE = isMainThread;
@@ -127,8 +127,8 @@ async function server({ client, directory }) {
       host.config = config;
       nativeAuto = autoCompactionBefore()?.was_on || config.compaction?.auto;
       commandName = config.command?.prune ? "jev-prune" : "prune";
-      const description = `Free room in the context, with no summary ${USAGE}`;
-      config.command = { ...config.command, [commandName]: { template: "", description } };
+      const ours = { template: "", description: DESCRIPTION };
+      config.command = { ...config.command, [commandName]: ours };
       allowRecallInExplore(config);
       setAutoCompaction();
       terminals.look();
@@ -229,7 +229,7 @@ async function server({ client, directory }) {
         args: recall.parameters.properties,
         async execute(args, { sessionID: id }) {
           const caller = identity(await infoOf(client, id));
-          const { text, files } = await recalled(bridge, caller, args);
+          const { text, files } = await recalled(bridge.call, caller, args);
           return { output: text, attachments: files.map((file) => ({ type: "file", ...file })) };
         },
       },

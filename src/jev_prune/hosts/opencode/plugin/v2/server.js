@@ -6,9 +6,9 @@
 import { Bridge } from "../bridge.mjs";
 import launch from "../launch.mjs";
 import recall from "../recall.mjs";
-import { HOST, once, Run, Runs, recalled } from "../runs.js";
+import { DESCRIPTION, HOST, once, Run, Runs, recalled } from "../runs.js";
 import { autoCompactionBefore } from "../settings.js";
-import { command, greet, NOBODY, perform, USAGE } from "../step.mjs";
+import { command, greet, NOBODY, perform } from "../step.mjs";
 import { Audience } from "./audience.js";
 import { Projection } from "./projection.js";
 import { identity, isOverflow, isRefusal, Session } from "./session.js";
@@ -23,6 +23,8 @@ class Plugin {
   #ctx;
   #audience;
   #bridge = new Bridge(launch);
+  #callsOpen = 0;
+  #unloaded = new AbortController();
   #runs = new Runs();
   /** By session: the last `projection`, `prunedAt`, and the last request's `setting`. */
   #memories = new Map();
@@ -36,14 +38,28 @@ class Plugin {
     return plugin;
   }
 
+  /**
+   * OpenCode reloads a plugin whose files change, even in the middle of a request, and after an
+   * upgrade our first call changes them. So a check that has begun is finished, unless it has to ask.
+   */
   stop() {
-    this.#runs.endAll();
-    this.#bridge.close();
+    this.#unloaded.abort();
+    if (this.#callsOpen === 0) this.#bridge.close();
   }
+
+  #call = async (request) => {
+    this.#callsOpen++;
+    try {
+      return await this.#bridge.call(request);
+    } finally {
+      this.#callsOpen--;
+      if (this.#unloaded.signal.aborted) this.stop();
+    }
+  };
 
   async #greet() {
     const notify = (text, level) => this.#audience.report(undefined, text, level);
-    const shim = { call: this.#bridge.call, notify, project: this.#ctx.location.directory };
+    const shim = { call: this.#call, notify, project: this.#ctx.location.directory };
     const { failed, when_full } = await greet(shim, HOST);
     if (failed || when_full === "off" || this.#before) return;
     await notify(`jev-prune: ${STILL_ON}, so it may summarise unasked. ${AGAIN}.`, "warning");
@@ -61,7 +77,7 @@ class Plugin {
     const memory = this.#memoryOf(id);
     const { canRecall, ...overhead } = memory.setting;
     return {
-      call: this.#bridge.call,
+      call: this.#call,
       snapshot: async () => ({ ...(await open()).snapshot(canRecall), ...overhead }),
       apply: async (reply) => {
         memory.projection = new Projection((await open()).messages, reply);
@@ -69,7 +85,8 @@ class Plugin {
       },
       ask: async (question) => {
         if (!(await this.#audience.attends(id))) return NOBODY;
-        return this.#audience.ask(id, question, run.signal);
+        const ended = AbortSignal.any([run.signal, this.#unloaded.signal]);
+        return this.#audience.ask(id, question, ended);
       },
       notify: (text, level) => run.isNews(text, level) && this.#audience.report(id, text, level),
     };
@@ -204,7 +221,7 @@ class Plugin {
 
   async recall(args, { sessionID }) {
     const caller = identity(await this.#ctx.session.get({ sessionID }));
-    const { text, files } = await recalled(this.#bridge, caller, args);
+    const { text, files } = await recalled(this.#call, caller, args);
     const attached = files.map(({ mime, url }) => ({ type: "file", mime, uri: url }));
     return { content: [{ type: "text", text }, ...attached] };
   }
@@ -220,9 +237,10 @@ async function setup(ctx) {
 
   // The user's own commands are added later, so a /prune of theirs takes the place of ours.
   await ctx.command.transform((commands) => {
-    const description = `Free room in the context, with no summary ${USAGE}`;
     const execute = (invocation) => plugin.command(invocation);
-    for (const name of ["prune", "jev-prune"]) commands.add({ name, description, execute });
+    for (const name of ["prune", "jev-prune"]) {
+      commands.add({ name, description: DESCRIPTION, execute });
+    }
   });
 
   await ctx.tool.transform((tools) => {
