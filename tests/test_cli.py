@@ -46,7 +46,8 @@ def test_preview_fits_the_terminal_and_prints_a_transcripts_text_as_text(
     hostile = Use("a", source("a"), "bash", {"command": f"\x1b]0;t\x07[red]{KEY} \ud800"})
     path = saved(conversation([hostile, *reads(3)], closing=None))
     status, out, _ = cli("preview", path, "--all")
-    assert status == 0 and max(map(len, out.splitlines())) <= width
+    name, *lines = out.splitlines()
+    assert status == 0 and str(path) in name and max(map(len, lines)) <= width
     assert "\x1b" not in out and "[red]" in out and "masked" in out and "pinned" in out
     assert KEY not in out + cli("preview", path, "--json")[1]
 

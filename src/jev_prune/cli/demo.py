@@ -19,7 +19,6 @@ def run(args: argparse.Namespace) -> int:
     from jev_prune.cli import views
     from jev_prune.live.pruner import Pruner, Target, session_name
     from jev_prune.pruning import excerpt
-    from jev_prune.pruning.report import report_of
     from jev_prune.settings import Settings
     from jev_prune.store import Store, recalls
     from jev_prune.store.search import search
@@ -36,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         plan = pruner.plan_for(conversation, Target())
         pruner.commit(plan, "demo")
         console.print("An agent has just fixed a billing bug. This is a prune of its session.\n")
-        views.show(console, report_of(plan), None)
+        views.show(console, plan, None)
 
         shown = next(e for e in plan.survey.exchanges if e.output.call_id == _SHOWN_CALL)
         lines = shown.output.text.count("\n")

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from jev_prune.cli import options, terminal
-from jev_prune.model.conversation import Usage
+from jev_prune.model.conversation import Conversation, Usage
 
 ROWS = 10
 
@@ -42,20 +42,22 @@ def run(args: argparse.Namespace) -> int:
         plan = pruner.plan_for(shown.conversation, options.target_of(args), fold, shown.held)
     if dry_run:
         return options.print_dry_run(dry_run)
+    about = ", ".join(filter(None, [conversation.format, conversation.model]))
+    notes = _notes(conversation, bool(shown.edits), is_session and not fold)
     if args.html:
         from jev_prune.lab.pages.preview import preview_page
 
-        options.write(args.html, preview_page(plan, name))
+        told = filter(None, [about, source.warning and f"Warning: {source.warning}.", *notes])
+        options.write(args.html, preview_page(plan, name, list(told)))
         if args.html == "-":
             return 0
-    report = report_of(plan)
     if args.json:
         data: dict[str, Any] = {
             "source": name,
             "format": conversation.format,
             "model": conversation.model,
         }
-        data |= asdict(report)
+        data |= asdict(report_of(plan))
         for decision in data["decisions"]:
             del decision["recall_id"]  # Nothing was stored under it.
             decision["call"] = secrets.mask(decision["call"])
@@ -66,15 +68,18 @@ def run(args: argparse.Namespace) -> int:
     from jev_prune.cli import views
 
     console = terminal.console()
-    about = ", ".join(filter(None, [conversation.format, conversation.model]))
-    console.print(terminal.one_line(f"{name} ({about})"), style="dim")
-    if shown.edits:
-        console.print(
-            "Shown as the model sees it, after this session's earlier prunes.", style="dim"
-        )
-    views.show(console, report, None if args.all else ROWS)
-    console.print("\nSizes are estimates. Nothing was changed or stored.", style="dim")
-    if counts := [item.input for item in conversation.items if isinstance(item, Usage)]:
-        counted = f"The provider last counted {counts[-1]:,}, with the system prompt and tools."
-        console.print(counted, style="dim")
+    console.print(terminal.one_line(f"{name} ({about})"), style="dim", soft_wrap=True)
+    views.show(console, plan, None if args.all else ROWS)
+    console.print("", *notes, sep="\n", style="dim")
     return 0
+
+
+def _notes(conversation: Conversation, was_pruned: bool, could_fold: bool) -> list[str]:
+    notes = ["Sizes are estimates. Nothing was changed or stored."]
+    if was_pruned:
+        notes.append("Shown as the model sees it, after this session's earlier prunes.")
+    if counts := [item.input for item in conversation.items if isinstance(item, Usage)]:
+        notes.append(f"The provider last counted {counts[-1]:,}, with the system prompt and tools.")
+    if could_fold:
+        notes.append("This shortens output only. --fold shows a prune that folds old steps too.")
+    return notes

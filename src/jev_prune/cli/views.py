@@ -1,6 +1,5 @@
-"""A report drawn for a terminal of any width, or a pipe."""
+"""A prune drawn for a terminal of any width, or a pipe."""
 
-import re
 from collections import Counter
 
 from rich.console import Console
@@ -8,69 +7,71 @@ from rich.table import Table
 from rich.text import Text
 
 from jev_prune.cli.terminal import one_line
+from jev_prune.lab import preview
 from jev_prune.model import secrets
-from jev_prune.pruning.report import Decision, Report
+from jev_prune.pruning.plan import Plan
+from jev_prune.pruning.report import Decision, report_of
 
-_KINDS = {
-    "system": "system",
-    "user": "user",
-    "assistant": "assistant",
-    "thinking": "thinking",
-    "calls": "tool calls",
-    "output": "tool output",
-}
-_STYLES = {"shortened": "yellow", "folded": "magenta", "pinned": "cyan", "kept": "green"}
+_STYLES = dict(zip(preview.FATES, ("magenta", "yellow", "blue", "cyan", "green"), strict=True))
 _WIDE = 90
-# The folders that would push a file's name out of its column.
-_DEEP_PATH = re.compile(r"(?<!\S)(?:~|[A-Za-z]:)?(?:[/\\][^\s/\\]+){2,}(?=(?:[/\\][^\s/\\]+){2})")
+_SMALL = 100
+"""Tokens. A smaller output is listed only on request."""
 
 
-def show(console: Console, report: Report, rows: int | None) -> None:
+def show(console: Console, plan: Plan, rows: int | None) -> None:
     """`rows` is how many of the largest outputs to list; None lists all, in order."""
+    decisions = show_totals(console, plan)
+    if not decisions:
+        console.print("\nThere is no tool output to prune.")
+        return
+    console.print()
+    console.print(_reasons(decisions))
+    listed = decisions
+    if rows is not None:
+        large = (decision for decision in decisions if decision.tokens_before >= _SMALL)
+        listed = sorted(large, key=lambda decision: -decision.tokens_before)[:rows]
+    if listed:
+        console.print()
+        _list(console, listed)
+    if hidden := len(decisions) - len(listed):
+        smaller = preview.counted(hidden, "smaller output" if listed else "small output")
+        console.print(f"Not listed: {smaller}; --all lists them.", style="dim")
+
+
+def show_totals(console: Console, plan: Plan) -> list[Decision]:
+    """Returns what became of each output."""
+    report = report_of(plan)
     console.print(report.headline(), style="bold")
     for remark in report.remarks():
         console.print(remark, style="yellow")
     console.print()
-    console.print(_bars(console, report))
-    if not report.decisions:
-        console.print("\nThere is no tool output to prune.")
-        return
-    console.print()
-    console.print(_reasons(report.decisions))
-    listed = report.decisions
-    if rows is not None and len(listed) > rows:
-        listed = sorted(listed, key=lambda decision: -decision.tokens_before)[:rows]
-    if listed:
-        console.print()
-        _list(console, listed)
-        if hidden := len(report.decisions) - len(listed):
-            console.print(f"and {hidden} smaller output(s); --all lists them", style="dim")
+    console.print(_bars(console, preview.shares(plan, report)))
+    if summary := preview.fold_summary(plan):
+        console.print(f"\n{one_line(summary)}", style="magenta", width=min(console.width, 100))
+    return report.decisions
 
 
-def _bars(console: Console, report: Report) -> Table:
-    before = report.tokens_by_kind
-    after = report.tokens_by_kind_after
-    most = max(*before.values(), *after.values())
+def _bars(console: Console, shares: list[preview.Share]) -> Table:
+    most = max((max(before, after) for _, before, after in shares), default=1)
     width = max(4, min(console.width, 100) - 34)
     stays, goes = "#." if console.options.ascii_only else "█░"
     table = _table(("", "left"), ("before", "right"), ("after", "right"))
     table.add_column(f"{stays} stays  {goes} freed" if width > 16 else "")
-    for kind, label in _KINDS.items():
-        if before[kind] or after[kind]:
-            whole, kept = (round(width * n[kind] / most) for n in (before, after))
-            bar = Text.assemble((stays * kept or "|", "green"), (goes * (whole - kept), "yellow"))
-            table.add_row(label, f"{before[kind]:,}", f"{after[kind]:,}", bar)
+    for kind, before, after in shares:
+        whole, kept = (round(width * tokens / most) for tokens in (before, after))
+        bar = Text.assemble((stays * kept or "|", "green"), (goes * (whole - kept), "yellow"))
+        table.add_row(kind, f"{before:,}", f"{after:,}", bar)
     return table
 
 
 def _reasons(decisions: list[Decision]) -> Table:
     table = _table(("outputs", "right"), ("", "left"))
     table.add_column("why")
-    counts = Counter((decision.action, decision.reason) for decision in decisions)
-    for action, style in _STYLES.items():
-        for (done, reason), count in counts.most_common():
-            if done == action:
-                table.add_row(str(count), Text(action, style), one_line(reason))
+    counts = Counter((preview.fate(decision), decision.reason) for decision in decisions)
+    for fate, style in _STYLES.items():
+        for (met, reason), count in counts.most_common():
+            if met == fate:
+                table.add_row(str(count), Text(fate, style), one_line(reason))
     return table
 
 
@@ -78,15 +79,14 @@ def _list(console: Console, decisions: list[Decision]) -> None:
     is_wide = console.width >= _WIDE
     table = _table(("before", "right"), ("after", "right"))
     table.expand = True
-    table.add_column("call", no_wrap=True, overflow="ellipsis", ratio=3)
+    table.add_column("call", no_wrap=True, overflow="ellipsis", ratio=4)
     if is_wide:
-        table.add_column("why", no_wrap=True, overflow="ellipsis", ratio=2)
+        table.add_column("why", no_wrap=True, overflow="ellipsis", ratio=3)
     masked = False
     for decision in decisions:
-        label = secrets.mask(decision.call)
-        masked |= label != decision.call
-        label = _DEEP_PATH.sub("...", label)
-        why = Text(one_line(decision.reason), _STYLES[decision.action])
+        label, fate = preview.short_call(decision), preview.fate(decision)
+        masked |= secrets.MASK in label
+        why = Text(one_line(f"{fate}: {decision.reason}"), _STYLES[fate])
         sizes = f"{decision.tokens_before:,}", f"{decision.tokens_after:,}"
         if is_wide:
             table.add_row(*sizes, Text(one_line(label)), why)

@@ -15,6 +15,7 @@ Maker = Literal["anthropic", "openai", "google", "other", ""]
 Version = tuple[int, int]
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_HOURLY_WRITE_PRICE = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +77,13 @@ def of(model: str) -> Facts:
             dollars_per_million=base,
         )
     return replace(facts, window=1_000_000) if model.lower().endswith("[1m]") else facts
+
+
+def write_price(model: str, cache_seconds: int) -> float:
+    """Anthropic charges more for a cache entry that is to last an hour."""
+    facts = of(model)
+    is_hourly = facts.maker == "anthropic" and cache_seconds >= _HOUR
+    return _HOURLY_WRITE_PRICE if is_hourly else facts.write_price
 
 
 def key(model: str) -> str:

@@ -67,7 +67,13 @@ class Report:
                 f"Over the budget of {self.target_tokens:,} tokens: messages, calls and pinned "
                 "output are never cut."
             )
-        if self.thinking_dropped:
+        is_still_sent = self.tokens_by_kind["thinking"] == self.tokens_by_kind_after["thinking"] > 0
+        if self.thinking_dropped and is_still_sent:
+            said.append(
+                f"{self.thinking_dropped} thinking block(s) are still sent, but the provider "
+                "reads none that follows a change."
+            )
+        elif self.thinking_dropped:
             said.append(
                 f"{self.thinking_dropped} thinking block(s) go, as too old or as made stale."
             )

@@ -1,1 +1,1 @@
-"""What pruning would have done to recorded sessions, beside three alternatives."""
+"""What pruning would have done to recorded sessions, beside the alternatives."""

@@ -1,122 +1,104 @@
-"""A recorded session as the requests it made, and what each reply took from earlier output."""
+"""A recorded session made ready to play: its requests, their sizes, and what each call needed."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass
+from itertools import pairwise
 
-from jev_prune.lab.training.facts import facts_of
+from jev_prune.lab.replay.counts import reconcile
+from jev_prune.lab.replay.rereads import without_rereads
+from jev_prune.lab.replay.steps import Entry, Step, steps_of
+from jev_prune.lab.training.facts import facts_in
 from jev_prune.live import timing
 from jev_prune.model import tokens
-from jev_prune.model.conversation import Call, Conversation, Item, Output, Thinking, Usage, is_reply
+from jev_prune.model.conversation import Call, Conversation, Item, Output, Text, Usage
 
-_LARGEST_PROMPT = 50_000
-"""The rest of a larger first count is taken for history that the file lacks."""
-
-
-class Need(NamedTuple):
-    """A line or name that a call uses for the first time, and that only tool output had shown."""
-
-    fact: str
-    sources: tuple[int, ...]
-    """The positions of the outputs that hold it."""
-
-
-@dataclass(slots=True)
-class Step:
-    """One request and its reply."""
-
-    sent: range
-    """The positions of the items that are new in the request."""
-    reply: range
-    usage: Usage
-    """As recorded; all zero if the host recorded none."""
-    unseen: int = 0
-    """What the provider counted of this request's growth beyond our estimate of the items."""
-    cold: bool = False
-    """Whether the provider's cache expired in the pause before it."""
-    needs: list[list[Need]] = field(default_factory=list)
-    """For each call of the reply that has any."""
+_LONG_PAUSE = 15 * 60
+"""A cache that outlives this is not the five-minute kind, however long a reply took to write."""
 
 
 @dataclass(slots=True)
 class Script:
     model: str
-    items: list[Item]
-    sizes: list[int]
     steps: list[Step]
     overhead: int
     """The system prompt and tool definitions, where the provider's first count reveals them."""
+    scale: float
+    """The provider's tokens for each that we estimate, over the whole session."""
+    needed: Set[str]
+    """Every fact that some call needs. Entries hold no others."""
+    has_long_cache: bool
+    rereads: int
+    """How many reads were left out, as a recorded compaction had caused them."""
+
+    def entry(self, item: Item, instead_of: Entry | None = None) -> Entry:
+        """For something that a strategy makes, such as an excerpt."""
+        scale, unseen = (instead_of.scale, instead_of.unseen) if instead_of else (self.scale, 0)
+        size = round(tokens.of_item(item, self.model) * scale) + unseen
+        return Entry(item, size, facts_in(item) & self.needed, scale, unseen)
 
 
 def script_of(history: Conversation, model: str = "") -> Script:
     """`model` stands in for the recorded one."""
-    items: list[Item] = []
-    steps: list[Step] = []
-    usage, models = Usage(0), Counter([history.model])
-    for item in history.items:
-        if isinstance(item, Usage):
-            usage = item
-            models[item.model or history.model] += 1
-            continue
-        at = len(items)
-        if is_reply(item):
-            end = steps[-1].reply.stop if steps else 0
-            if not steps or end < at or usage.input:
-                steps.append(Step(range(end, at), range(at, at), usage))
-                usage = Usage(0)
-            steps[-1].reply = range(steps[-1].reply.start, at + 1)
-        items.append(replace(item, at=(at,)) if isinstance(item, Output | Thinking) else item)
+    counts = [item for item in history.items if isinstance(item, Usage)]
+    models = Counter([history.model, *(count.model or history.model for count in counts)])
     recorded = models.most_common(1)[0][0]
-    sizes = [tokens.of_item(item, recorded) for item in items]
-    overhead = _reconcile(steps, sizes)
-    if model:
-        sizes = [tokens.of_item(item, model) for item in items]
-    _note_needs(items, steps)
-    return Script(model or recorded, items, sizes, steps, overhead)
+    model = model or recorded
+    items = (item for item in history.items if not (isinstance(item, Text) and item.is_compaction))
+    steps = steps_of(Entry(item, tokens.of_item(item, recorded), facts_in(item)) for item in items)
+    overhead = reconcile(steps, recorded)
+    if tokens.family(model) != tokens.family(recorded):
+        for entry in _entries(steps):
+            entry.tokens = round(tokens.of_item(entry.item, model) * entry.scale) + entry.unseen
+    _mark_expiries(steps, model)
+    steps, rereads = without_rereads(steps)
+    needed = _note_needs(steps)
+    for entry in _entries(steps):
+        if not isinstance(entry.item, Output):
+            entry.names = tuple(sorted(filter(str.isidentifier, entry.facts)))
+        entry.facts = entry.facts & needed
+    return Script(model, steps, overhead, _scale(steps), needed, _has_long_cache(counts), rereads)
 
 
-def _reconcile(steps: list[Step], sizes: list[int]) -> int:
-    """Makes the sizes add up to the recorded counts, and returns the overhead."""
-    overhead, last, position = 0, None, 0
+def _entries(steps: Sequence[Step]) -> Iterator[Entry]:
+    return (entry for step in steps for entry in (*step.sent, *step.reply))
+
+
+def _scale(steps: Sequence[Step]) -> float:
+    sized = [(entry.tokens - entry.unseen, entry.scale) for entry in _entries(steps)]
+    estimated = sum(size / scale for size, scale in sized)
+    return sum(size for size, _ in sized) / estimated if estimated else 1.0
+
+
+def _mark_expiries(steps: Sequence[Step], model: str) -> None:
+    """Between the shortest and the longest lifetime of the model's cache, the recording decides."""
+    lifetime = timing.lifetime_of(model)
+    for earlier, later in pairwise(step for step in steps if step.usage.time):
+        pause = later.usage.time - earlier.usage.time
+        was_missed = bool(timing.expired_between(earlier.usage, later.usage))
+        later.is_cold = pause >= (lifetime.shortest if was_missed else lifetime.longest)
+
+
+def _has_long_cache(counts: Sequence[Usage]) -> bool:
+    return any(
+        later.time - earlier.time >= _LONG_PAUSE and timing.expired_between(earlier, later) is False
+        for earlier, later in pairwise(counts)
+    )
+
+
+def _note_needs(steps: Sequence[Step]) -> set[str]:
+    """What a reply has just said itself cannot go missing, so its calls do not need that."""
+    calls = (entry for entry in _entries(steps) if isinstance(entry.item, Call))
+    copied = set[str]().union(*(entry.facts for entry in calls))
+    latest: dict[str, Entry] = {}
     for step in steps:
-        if not step.usage.input:
-            continue
-        estimated = sum(sizes[position : step.sent.stop])
-        if last is None:
-            overhead = min(max(0, step.usage.input - estimated), _LARGEST_PROMPT)
-            step.unseen = max(0, step.usage.input - estimated - overhead)
-        # A count that falls far, or changes tokenizer, says nothing about this step's size.
-        elif step.usage.model == last.model and step.usage.input > last.input * 0.8:
-            step.unseen = step.usage.input - last.input - estimated
-        step.cold = last is not None and timing.expired_between(last, step.usage) is True
-        last, position = step.usage, step.sent.stop
-    return overhead
-
-
-def _note_needs(items: list[Item], steps: list[Step]) -> None:
-    calls = {at: set(_facts(item)) for at, item in enumerate(items) if isinstance(item, Call)}
-    unsaid: set[str] = set().union(*calls.values())
-    sources: dict[str, list[int]] = {}
-    for step in steps:
-        for at in step.sent:
-            if isinstance(items[at], Output):
-                for fact in unsaid.intersection(_facts(items[at])):
-                    sources.setdefault(fact, []).append(at)
-            else:
-                unsaid.difference_update(_facts(items[at]))
-        for at in filter(calls.__contains__, step.reply):
-            if copied := sorted(fact for fact in calls[at] & unsaid if fact in sources):
-                step.needs.append([Need(fact, tuple(sources[fact])) for fact in copied])
-            unsaid -= calls[at]
-        for at in step.reply:
-            if at not in calls:
-                unsaid.difference_update(_facts(items[at]))
-
-
-def _facts(item: Item) -> Iterator[str]:
-    if isinstance(item, Call):
-        for text in item.strings():
-            yield from facts_of(text)
-    elif not isinstance(item, Usage | Thinking):
-        yield from facts_of(item.text)
+        for entry in step.sent:
+            latest |= dict.fromkeys(entry.facts & copied, entry)
+        said: dict[str, Entry] = {}
+        for entry in step.reply:
+            if isinstance(entry.item, Call):
+                earlier = (fact for fact in entry.facts if fact in latest and fact not in said)
+                step.needs.append({fact: latest[fact] for fact in earlier})
+            said |= dict.fromkeys(entry.facts & copied, entry)
+        latest |= said
+    return {fact for step in steps for needs in step.needs for fact in needs}

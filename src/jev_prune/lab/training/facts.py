@@ -1,6 +1,12 @@
-"""Facts: the pieces of a text that nobody would write again without having seen them."""
+"""Facts: the pieces of a text that nobody would write again without having seen them.
+
+A call needs each of its facts that an earlier output, message or call held. Replay, `evaluate` and
+training all count a need as lost if nothing that the model can still see holds that fact.
+"""
 
 import re
+
+from jev_prune.model.conversation import Call, Item, Output, Text
 
 SHORTEST_LINE = 24
 
@@ -23,3 +29,14 @@ def facts_of_line(line: str) -> list[str]:
 def facts_of(text: str) -> set[str]:
     """The long lines and distinctive names in `text`. Each is a substring of it."""
     return {fact for line in text.split("\n") for fact in facts_of_line(undecorated(line))}
+
+
+def readable(item: Item) -> str:
+    """The text from which a later call can copy. Thinking has none, as makers mostly hide it."""
+    if isinstance(item, Call):
+        return "\n".join(item.strings())
+    return item.text if isinstance(item, Output | Text) else ""
+
+
+def facts_in(item: Item) -> set[str]:
+    return facts_of(readable(item))
