@@ -35,6 +35,10 @@ _LINES_SHARE = 0.02
 _CLOSINGS_SHARE = 0.025
 _NOTES_SHARE = 0.4
 """Of the goal's tokens, what the record may spend on each while the goal can still be met."""
+_USUAL_GOAL = 67_000
+_SMALL_GOAL_GAIN = 3
+"""A smaller goal gives lines and closings as much room as the usual one, some 3,000 tokens, if that
+is at most so many times their share. The agent needs no less to know where it stands."""
 _NEWEST_SHARE = 0.02
 _THINKING_SHARE = 0.05
 """Of the goal's tokens, what the newest steps and the newest thinking keep at any price."""
@@ -226,9 +230,14 @@ def _bargain(
         return None
     newest = choose.newest(candidates.all, goal.tokens * _NEWEST_SHARE)
     old = [each for each in candidates.all if not (each.is_old_skill or each.index in newest)]
-    for_record = int(goal.tokens * (_LINES_SHARE + _CLOSINGS_SHARE))
-    room = goal.tokens - for_record - _least(unfolded)
+    for_record = _record_room(goal.tokens)
+    room = goal.tokens - for_record.lines - for_record.closings - _least(unfolded)
     return bargain.strike(old, exchanges, scores, scores.needs(), goal.price, room)
+
+
+def _record_room(target: int) -> Room:
+    whole = max(target, min(_USUAL_GOAL, _SMALL_GOAL_GAIN * target))
+    return Room(int(whole * _LINES_SHARE), int(whole * _CLOSINGS_SHARE), int(target * _NOTES_SHARE))
 
 
 def _with_fold(
@@ -244,7 +253,7 @@ def _with_fold(
     A record is measured once made.
     """
     target = unfolded.target
-    room = Room(*(int(target * share) for share in (_LINES_SHARE, _CLOSINGS_SHARE, _NOTES_SHARE)))
+    room = _record_room(target)
     chosen = set(first)
     waiting = [each for each in reversed(order) if not (each.is_old_skill or each.index in chosen)]
     plan = unfolded

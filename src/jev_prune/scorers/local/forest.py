@@ -111,7 +111,8 @@ def load(path: Path) -> Weights:
         raise ScorerError(f"cannot read the weights in {path}: {error.strerror}") from None
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
         raise ScorerError(
-            f"{path} is not a weights file from this version of `jev-prune train`; train again"
+            f"{path} is not a weights file from this version of `jev-prune train`;"
+            " train again, or unset the `weights` setting"
         ) from None
 
 
