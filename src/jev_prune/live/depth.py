@@ -15,7 +15,7 @@ _USUAL_LIMIT = 85_000
 _LARGEST_LIMIT = 1_000_000
 _LEAST_KEEP = 0.01
 
-_NEARLY_FULL = 0.75
+_FOLDS_FROM = 0.5
 """Of the limit. With more room than that, a prune that the user asks for folds nothing."""
 _WORTH_FOLDING = 0.1
 """Of the context. Calls, replies and thinking that take less would not pay for a record."""
@@ -37,7 +37,7 @@ def goal(
     """A prune that folds keeps what is worth its price. Any other keeps a share of the output."""
     size = sum(survey.now)
     shortened = Goal(_shortened_size(survey, limit, keep_output, start, is_early), None, start)
-    if not (can_fold and (is_early or size > _NEARLY_FULL * limit)):
+    if not (can_fold and (is_early or size > _FOLDS_FROM * limit)):
         return shortened
     context = min(size, limit)
     is_enough = shortened.tokens <= _MOST_LEFT * limit and survey.least <= _LEAST_LEFT * limit

@@ -36,9 +36,6 @@ _SHORTENED = 0.2
 """About the share of new output that a prune without a fold leaves."""
 _CHARS_PER_TOKEN = 3.5
 _ATTACHMENT_TOKENS = 1500
-_HOUR = 3600
-_HOURLY_WRITE_PRICE = 2.0
-"""Anthropic's, for an entry that lasts an hour."""
 
 
 class Lifetime(NamedTuple):
@@ -81,7 +78,8 @@ def early_start(
         rewritten = max(earlier, _LEAST_LEFT)
     else:
         rewritten = (0 if start else earlier) + new.staying + _SHORTENED * new.prunable
-    extra_price = _write_price(conversation) - model.read_price
+    write_price = facts.write_price(conversation.model, conversation.cache_seconds)
+    extra_price = write_price - model.read_price
     is_due = (new.carried - LOOKUP_TOKENS) * model.read_price > rewritten * extra_price
     return start if is_due else None
 
@@ -116,12 +114,6 @@ def _rough_size(item: Item) -> float:
     if isinstance(item, Usage | Thinking) or (isinstance(item, Text) and item.kind == "system"):
         return 0
     return len(item.text) / _CHARS_PER_TOKEN + _ATTACHMENT_TOKENS * len(item.attachments)
-
-
-def _write_price(conversation: Conversation) -> float:
-    model = facts.of(conversation.model)
-    is_hourly = model.maker == "anthropic" and conversation.cache_seconds >= _HOUR
-    return _HOURLY_WRITE_PRICE if is_hourly else model.write_price
 
 
 def lifetime_of(model: str, asked: int = 0) -> Lifetime:

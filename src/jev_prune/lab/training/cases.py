@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jev_prune.lab.training.facts import facts_of, facts_of_line, undecorated
+from jev_prune.lab.training.facts import facts_of, facts_of_line, readable, undecorated
 from jev_prune.model.conversation import Call, Conversation, Output, Text
 
 HORIZON = 60
@@ -37,7 +37,7 @@ class Case:
 def cases_of(conversation: Conversation, first: int, gap: Callable[[int], int]) -> Iterator[Case]:
     """Cut after `first` characters, and then each time `gap(size)` more have passed."""
     items = _in_pairs(conversation)
-    texts = ["\n".join(i.strings()) if isinstance(i, Call) else i.text for i in items]
+    texts = list(map(readable, items))
     if sum(map(len, texts)) < first:
         return
     facts = list(map(facts_of, texts))

@@ -12,8 +12,8 @@ from math import fsum, sqrt
 import numpy as np
 from numpy.typing import NDArray
 
-from jev_prune.lab.training.facts import facts_of
-from jev_prune.model.conversation import Call, Conversation, Item, Output, Text, Thinking
+from jev_prune.lab.training.facts import facts_in
+from jev_prune.model.conversation import Call, Conversation, Item, Thinking
 from jev_prune.pruning.survey import survey
 from jev_prune.scorers.local import words
 from jev_prune.scorers.local.features import SORTS, Features, Sort
@@ -77,17 +77,10 @@ def examples_of(conversation: Conversation, project: str) -> Iterator[Examples]:
 
 def _copied_facts(items: Sequence[Item]) -> list[set[bytes]]:
     """Of each item, the facts that some call holds, spelled as the scorer spells them."""
-    in_calls = {
-        position: facts_of("\n".join(item.strings()))
-        for position, item in enumerate(items)
-        if isinstance(item, Call)
-    }
-    copied = set[str]().union(*in_calls.values())
-    found = []
-    for position, item in enumerate(items):
-        own = facts_of(item.text) if isinstance(item, Output | Text) else in_calls.get(position, ())
-        found.append(set(map(_spelled, copied.intersection(own))))
-    return found
+    held = list(map(facts_in, items))
+    in_calls = (facts for item, facts in zip(items, held, strict=True) if isinstance(item, Call))
+    copied = set[str]().union(*in_calls)
+    return [set(map(_spelled, facts & copied)) for facts in held]
 
 
 @lru_cache(maxsize=50_000)
