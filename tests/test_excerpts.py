@@ -243,6 +243,20 @@ def test_an_excerpt_of_a_file_that_was_edited_since_says_so(later, is_stale):
     assert not after.is_stale
 
 
+@pytest.mark.parametrize(
+    ("later", "is_stale"),
+    [
+        (("edit", {"path": "./README.md"}, "Updated."), True),
+        (("edit", {"path": "docs/README.md"}, "Updated."), False),
+        (("edit", {"path": "/app/README.md"}, "Updated."), True),
+        (("bash", {"command": "cd .. && sed -i s/a/b/ app/README.md"}, ""), True),
+    ],
+)
+def test_a_file_of_the_same_name_in_another_folder_is_another_file(later, is_stale):
+    read, _ = surveyed(("read", {"path": "README.md"}, source("cart")), later).exchanges
+    assert read.is_stale == is_stale
+
+
 def test_an_edit_that_was_folded_away_still_counts():
     read = (*READ, source("cart"))
     exchanges = surveyed(read, read, edited_later={"src/cart.py": 3}).exchanges
