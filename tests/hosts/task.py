@@ -24,7 +24,8 @@ def log(number, size):
         f"the {pick.choice(WORDS)}_{pick.choice(WORDS)} check, took {pick.randrange(900)} ms"
         for _ in range(size // 76)
     ]
-    lines[len(lines) // 2] = f"the batch was signed by {needle(number)}"
+    # The same fact in more tokens: no scorer has a reason to prefer this line.
+    lines[len(lines) // 2] += f", and the batch was signed by {needle(number)}"
     return "\n".join(lines) + "\n"
 
 

@@ -12,7 +12,14 @@ from tests.hosts.drivers.claude_code import ClaudeCode
 from tests.hosts.provider import DONE, Call
 from tests.hosts.sandbox import until
 from tests.hosts.task import PROMPT, markers, needle, once
-from tests.hosts.test_scenarios import GO_ON, assert_pruned, calls_of, reach_question, standing
+from tests.hosts.test_scenarios import (
+    GO_ON,
+    assert_pruned,
+    calls_of,
+    keeping_nothing,
+    reach_question,
+    standing,
+)
 from tests.hosts.tmux import Terminal, assert_snapshot
 
 ERRAND = "Errand: read all the logs."
@@ -181,6 +188,7 @@ def test_what_hangs_on_a_result_survives_a_fold_and_its_undo(host, task, provide
     def counts():
         return {said: provider.tasks[-1].text().count(said) for said in [PROMPT, *words]}
 
+    keeping_nothing(host)
     bulk = task.write_until(lambda request: request.tokens > 52_000)
     session, words = attach_things(host, task, host.model, bulk)
     session.finish()
@@ -190,8 +198,9 @@ def test_what_hangs_on_a_result_survives_a_fold_and_its_undo(host, task, provide
     session.command("/prune")
     session.turn(GO_ON)
     [record] = re.findall(r"(?s)\[jev-prune record.*\[end of record]", provider.tasks[-1].text())
-    assert all(said in record for said in ("Nested rule.", "Hook's context.", "Typed mid-turn."))
-    assert counts() == once_each
+    assert all(said in record for said in ("Nested rule.", "Typed mid-turn."))
+    assert counts() == once_each | {"Hook's context.": 0}
+    assert "Hook's context." in host.sandbox.cli("recall", "--search", "Hook's context.").stdout
 
     session.command("/prune undo")
     session.turn(GO_ON)

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.ab.tasks import TASKS
 from tests.hosts.drivers.pi import Pi
 from tests.hosts.provider import Call, Reply
-from tests.hosts.task import markers
+from tests.hosts.task import RECORD, markers
 
 
 @pytest.fixture
@@ -25,15 +25,16 @@ def compare(host, *options):
 
 
 def literal_model(request):
-    """Knows only what is in its context, and searches if it sees markers."""
+    """Knows only what is in its context, and searches if it sees markers or a record."""
     prompt = [part.text for part in request.parts if part.kind == "user"][-1]
     calls = request.text("call")
     if not prompt.startswith("Write answer.txt"):
         wanted = re.findall(r"logs/\w+\.log|CONVENTIONS\.txt", prompt)
         unread = [Call("read", {"path": path}) for path in wanted if path not in calls]
         return Reply("" if unread else "OK", unread)
-    if markers(request) and "recall{" not in calls:
-        searches = ["upstream timed out", "must end with"]
+    if (markers(request) or RECORD in request.text("user")) and "recall{" not in calls:
+        searches = [f"upstream timed out {name}" for name in re.findall(r"\w+\.log", prompt)]
+        searches.append("must end with")
         return Reply(calls=[Call("recall", {"search": words}) for words in searches])
     if "answer.txt" in calls:
         return Reply("Written.")

@@ -22,6 +22,11 @@ def without_folds(host):
         settings.write("\nfold = false\n")
 
 
+def keeping_nothing(host):
+    """Then a prune folds every step that it may, whatever the scorer makes of it."""
+    host.sandbox.cli("config", "keep_output", "0")
+
+
 def prunes_logged(host):
     return json.loads(host.sandbox.cli("log", "--json").stdout)
 
@@ -470,7 +475,7 @@ def test_fold_survives(host, task, provider):
         assert_still_folded()
 
     assert not provider.summaries
-    provider.script(*(task.write() for _ in range(3)))  # Some hosts will not summarise less.
+    provider.script(*(task.write() for _ in range(5)))  # Some hosts will not summarise less.
     session.turn(GO_ON)
     session.command("/compact")
     by_id = host.recall({"id": lost[1]})
