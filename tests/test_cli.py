@@ -19,12 +19,15 @@ PROGRAM = [sys.executable, "-m", "jev_prune"]
 KEY = "ghp_" + "a1B2" * 9
 
 
-def test_the_demo_prunes_and_its_recall_command_works(cli):
+def test_the_demo_cuts_and_folds_and_its_recall_command_works(cli):
     status, out, _ = cli("demo")
     before, after = (int(n.replace(",", "")) for n in re.search(r"(\S+) -> (\S+)", out).groups())
     assert status == 0 and after < before / 2
     command = re.search(r"jev-prune (recall \w+ --lines \S+)", out)[1]
     assert "rider=20417" in cli(*command.split())[1]
+    record = " ".join(re.search(r"\[jev-prune record .*\[end of record]", out, re.S)[0].split())
+    assert "Don't change the ledger's columns" in record and "- pedal/invoice.py" in record
+    assert "AssertionError" in out and cli("demo")[1] == out
 
 
 def test_preview_stores_nothing_and_agrees_with_prune(cli, saved, home):

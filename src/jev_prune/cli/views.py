@@ -20,7 +20,14 @@ _SMALL = 100
 
 def show(console: Console, plan: Plan, rows: int | None) -> None:
     """`rows` is how many of the largest outputs to list; None lists all, in order."""
-    decisions = show_totals(console, plan)
+    report = report_of(plan)
+    decisions = report.decisions
+    console.print(report.headline(), style="bold")
+    for remark in report.remarks():
+        console.print(remark, style="yellow")
+    console.print("", _bars(console, preview.shares(plan)), sep="\n")
+    if summary := preview.fold_summary(plan):
+        console.print(f"\n{one_line(summary)}", style="magenta", width=min(console.width, 100))
     if not decisions:
         console.print("\nThere is no tool output to prune.")
         return
@@ -38,22 +45,14 @@ def show(console: Console, plan: Plan, rows: int | None) -> None:
         console.print(f"Not listed: {smaller}; --all lists them.", style="dim")
 
 
-def show_totals(console: Console, plan: Plan) -> list[Decision]:
-    """Returns what became of each output."""
-    report = report_of(plan)
-    console.print(report.headline(), style="bold")
-    for remark in report.remarks():
-        console.print(remark, style="yellow")
-    console.print()
-    console.print(_bars(console, preview.shares(plan, report)))
-    if summary := preview.fold_summary(plan):
-        console.print(f"\n{one_line(summary)}", style="magenta", width=min(console.width, 100))
-    return report.decisions
+def show_shares(console: Console, plan: Plan) -> None:
+    console.print(report_of(plan).headline(), end="\n\n")
+    console.print(_bars(console, preview.shares(plan)))
 
 
 def _bars(console: Console, shares: list[preview.Share]) -> Table:
     most = max((max(before, after) for _, before, after in shares), default=1)
-    width = max(4, min(console.width, 100) - 34)
+    width = max(4, min(console.width, 100) - 36)
     stays, goes = "#." if console.options.ascii_only else "█░"
     table = _table(("", "left"), ("before", "right"), ("after", "right"))
     table.add_column(f"{stays} stays  {goes} freed" if width > 16 else "")

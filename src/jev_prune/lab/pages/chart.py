@@ -38,12 +38,7 @@ def chart(sizes: Mapping[str, Sequence[int]], window: int, description: str) -> 
         aria_label=description,
     )
     ticks = (
-        tag(
-            "span.tick",
-            f"{n / 1000:.3g}k" if n < 1e6 else f"{n / 1e6:.3g}M",
-            style=f"top:{height(n)}%",
-        )
-        for n in (0, window // 2, window)
+        tag("span.tick", _round(n), style=f"top:{height(n)}%") for n in (0, window // 2, window)
     )
     return tag(
         "figure",
@@ -51,6 +46,12 @@ def chart(sizes: Mapping[str, Sequence[int]], window: int, description: str) -> 
         tag("div.plot", plot, *ticks),
         tag("div.axis", tag("span", "1"), tag("span", "Request"), tag("span", f"{count:,}")),
     )
+
+
+def _round(tokens: int) -> str:
+    if tokens >= 1_000_000:
+        return f"{tokens / 1e6:.3g}M"
+    return f"{tokens / 1000:.0f}k" if tokens else "0"
 
 
 def _outline(sizes: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -16,7 +16,7 @@ from jev_prune.pruning.ratings import Exchange
 from jev_prune.pruning.report import Decision, Report, report_of
 
 _LONGEST_CALL = 140
-_OPEN_FILES = 12
+_OPEN_FILES = 25
 """A longer list of files starts closed."""
 
 
@@ -47,7 +47,7 @@ def sections(plan: Plan, heading: str = "h2") -> Iterator[Markup]:
     yield tag("p.lead", report.headline().replace("->", "→"))
     yield bullets(report.remarks())
     for title, content in (
-        ("Where the tokens go", _shares(plan, report)),
+        ("Where the tokens go", _shares(plan)),
         ("The fold", _fold(plan)),
         ("Pinned", _pins(rows)),
         ("Files", _files(rows)),
@@ -72,8 +72,8 @@ def _bar(before: int, after: int, largest: int) -> Markup:
     return bar({"stays": after / (largest or 1), "goes": (before - after) / (largest or 1)})
 
 
-def _shares(plan: Plan, report: Report) -> Iterator[Markup]:
-    shares = preview.shares(plan, report)
+def _shares(plan: Plan) -> Iterator[Markup]:
+    shares = preview.shares(plan)
     largest = max((max(before, after) for _, before, after in shares), default=0)
     rows = (
         [kind, f"{before:,}", f"{after:,}", _bar(before, after, largest)]
@@ -100,7 +100,7 @@ def _pins(rows: Sequence[_Row]) -> Iterator[Markup]:
     if pinned:
         total = sum(row.decision.tokens_after for row in pinned)
         outputs = preview.counted(len(pinned), "output")
-        yield tag("p", f"Never shortened or folded: {outputs}, with {total:,} tokens.")
+        yield tag("p", f"Kept whole: {outputs}, with {total:,} tokens.")
         yield table(["Call", "Why", "Tokens"], listed, "pins")
     elif rows:
         yield tag("p", "No output is pinned.")

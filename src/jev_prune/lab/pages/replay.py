@@ -72,9 +72,7 @@ def _sessions(results: Results) -> Iterator[Markup]:
         yield tag("p.dim", f"Not listed: {counted(unaffected, 'session')} that never filled up.")
     if not ranked:
         return
-    yield tag(
-        "p", "By what your setting costs against summarising. Arrows lead from that to yours."
-    )
+    yield tag("p", "Ranked by extra cost. Each figure sets your setting against Summary.")
     boxes = (
         switch(styles[key], label, key in (OWN, SUMMARY))
         for key, label in wording.labels(results).items()
@@ -94,13 +92,13 @@ def _session(results: Results, session: Replayed, most: float, is_open: bool) ->
     side = "loss" if session.extra_cost > 0 else "gain"
     share = session.extra_cost / (summary.cost or 1)
     changes = (
-        f"summaries {summary.summaries} → {own.summaries}, "
-        f"lookups {summary.lookups} → {own.lookups}"
+        tag("span.change", f"summaries {summary.summaries} → {own.summaries}"),
+        tag("span.change", f"lookups {summary.lookups} → {own.lookups}"),
     )
     heading = tag(
         "summary",
         path(session.name),
-        tag("span.why", changes),
+        tag("span.why", *changes),
         tag(f"b.size.fate.{side}", f"{wording.dollars(session.extra_cost, '+')} ({share:+.0%})"),
         bar({side: abs(session.extra_cost) / most}),
     )

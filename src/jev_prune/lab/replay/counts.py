@@ -8,8 +8,8 @@ from jev_prune.model.conversation import Thinking, Usage
 
 _LARGEST_PROMPT = 50_000
 """The rest of a larger first count is taken for history that the file lacks."""
-_SHRUNK = 0.8
-"""A count that falls below this share of the last one follows a compaction."""
+_SHRUNK = 0.95
+"""A count that falls below this share of the last one follows a compaction, of all or of part."""
 _LEAST_SCALE, _MOST_SCALE = 0.1, 1.5
 """A host may send less of an output than it records. Growth past the most is of something else."""
 

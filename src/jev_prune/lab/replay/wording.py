@@ -37,7 +37,7 @@ def dollars(amount: float, sign: str = "") -> str:
 
 MAIN: Measures = {
     "Summaries": lambda t: f"{t.summaries:,}",
-    "Your messages kept": lambda t: _kept(t.user_messages_lost, t.user_messages),
+    "Messages kept": lambda t: _kept(t.user_messages_lost, t.user_messages),
     "Lookups": lambda t: f"{t.lookups:,}",
     "Cost": lambda t: dollars(t.cost),
 }
