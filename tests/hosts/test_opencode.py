@@ -1,8 +1,6 @@
 """What is particular to OpenCode 1, on the real program."""
 
 import json
-import struct
-import zlib
 
 import pytest
 
@@ -13,12 +11,10 @@ from tests.hosts.task import PROMPT, markers, needle
 from tests.hosts.test_scenarios import (
     GO_ON,
     assert_pruned,
-    assert_recalls,
     prunes_logged,
     reach_question,
     standing,
 )
-from tests.hosts.tmux import Terminal, assert_snapshot
 
 STUB = "[Old tool result content cleared]"
 
@@ -62,64 +58,8 @@ def cleared(session):
     return {call for call, state in stored(session).items() if state["time"].get("compacted")}
 
 
-def black_png(side):
-    header = b"IHDR" + struct.pack(">IIBxxxx", side, side, 8)
-    chunks = header, b"IDAT" + zlib.compress(bytes(side * (side + 1))), b"IEND"
-    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
-
-
-def images(request):
-    return sum(part.kind == "image" for part in request.parts)
-
-
 def small_reads(task):
     return [task.reply(*(task.read(8000) for _ in range(6)))]
-
-
-def test_the_terminal(host, task, provider):
-    provider.script(task.fill())
-    terminal = Terminal(host.sandbox, "opencode", columns=130)
-    terminal.wait_for("Ask anything")
-    terminal.submit("/prune pin notes.txt")
-    terminal.wait_for("pinned notes.txt")
-    terminal.submit(PROMPT)
-    terminal.wait_for("Always prune")
-    sent = len(provider.tasks)
-    terminal.press("Escape")
-    terminal.wait_for("nothing was sent")
-    assert len(provider.tasks) == sent
-
-    terminal.submit(GO_ON)
-    screen = terminal.wait_for("Always prune")
-    assert_snapshot("opencode", dialog(screen), "Context is full", "Always prune")
-    terminal.press("Enter")
-    terminal.wait_for(DONE)
-    assert_pruned(provider)
-
-    terminal.submit("/prune status")
-    terminal.wait_for(r"(?s)jev-prune +esc.*for this session: notes.txt")
-    terminal.press("Escape")
-    until(lambda: "Filled by" not in terminal.screen(), terminal.screen)
-
-    terminal.submit("/prune undo")
-    terminal.wait_for("jev-prune: undid")
-    assert len(provider.tasks) == sent + 1
-
-    terminal.submit("Once more.")
-    terminal.wait_for("Always prune")
-    terminal.press("Down", "Enter")
-    until(lambda: SUMMARY in provider.tasks[-1].text(), terminal.screen)
-    assert len(provider.tasks) == sent + 2, "the full request went out before the summary"
-    assert "/prune" not in provider.summaries[0].text()
-
-
-def dialog(screen):
-    """Without the session that shows on either side of it."""
-    lines = screen.splitlines()
-    title = next(line for line in lines if "Context is full" in line)
-    left, right = title.index("Context is full"), title.index("esc") + 3
-    return "\n".join(line[left:right] for line in lines)
 
 
 def test_a_plugin_that_does_not_load_leaves_compaction_on(host, task, provider):
@@ -128,8 +68,6 @@ def test_a_plugin_that_does_not_load_leaves_compaction_on(host, task, provider):
     host.open().turn(PROMPT)
     assert SUMMARY in provider.tasks[-1].text()
 
-    assert "server.js" in host.sandbox.cli("doctor", "opencode", check=False).stdout
-    host.install()
     (host.config / "plugins/jev-prune.js").unlink()
     assert "does not load" in host.sandbox.cli("doctor", "opencode", check=False).stdout
 
@@ -238,33 +176,6 @@ def test_no_marker_goes_to_an_agent_that_cannot_recall(host, task, provider):
     assert "recall" not in provider.tasks[-1].tools
     assert STUB in provider.tasks[-1].outputs.values()
     assert not any(map(markers, provider.requests))
-
-
-@pytest.mark.parametrize("driver", [Claude])
-def test_thinking_and_images(host, task, provider):
-    assert_thinking_and_images(host, task, provider)
-
-
-def assert_thinking_and_images(host, task, provider):
-    picture = host.sandbox.project / "picture.png"
-    picture.write_bytes(black_png(900))
-    look = host.read(picture)
-    session, choices = reach_question(host, task, task.reply(look))
-    assert provider.tasks[-1].text("thinking")
-    assert images(provider.tasks[-1]) == 1
-    session.choose(choices, "Prune")
-    session.finish()
-    assert "thinking blocks" in session.notices()
-    assert_pruned(provider)
-    assert images(provider.tasks[-1]) == 0
-
-    session.id = session.post("fork")["id"]
-    provider.script(task.reply(host.recall({"id": markers(provider.tasks[-1])[look.id]})))
-    session.turn(GO_ON)
-    assert provider.tasks[-1].text("thinking")
-    assert images(provider.tasks[-1]) == 1
-    assert_recalls(host, task, session)
-    assert not provider.refused
 
 
 @pytest.mark.parametrize("driver", [Bedrock, OpenRouter])

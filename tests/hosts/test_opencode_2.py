@@ -11,13 +11,10 @@ from tests.hosts.sandbox import until
 from tests.hosts.task import PROMPT, markers
 from tests.hosts.test_opencode import (
     STUB,
-    assert_thinking_and_images,
-    dialog,
     small_reads,
     talk_past_the_window,
 )
 from tests.hosts.test_scenarios import GO_ON, assert_pruned, prunes_logged, reach_question, standing
-from tests.hosts.tmux import Terminal, assert_snapshot
 
 
 class Claude(OpenCode2):
@@ -32,43 +29,6 @@ class Responses(OpenCode2):
 @pytest.fixture
 def driver():
     return OpenCode2
-
-
-def test_the_terminal(host, task, provider):
-    provider.script(task.fill())
-    terminal = Terminal(host.sandbox, "opencode", "--standalone", columns=130)
-    terminal.wait_for("Ask anything")
-    terminal.submit("/prune pin notes.txt")
-    terminal.wait_for("pinned notes.txt")
-    terminal.submit(PROMPT)
-    terminal.wait_for("Always prune")
-    sent = len(provider.tasks)
-    terminal.press("Escape")
-    terminal.wait_for("nothing was sent")
-    assert len(provider.tasks) == sent
-
-    terminal.submit(GO_ON)
-    screen = terminal.wait_for("Always prune")
-    assert_snapshot("opencode-2", dialog(screen), "Context is full", "Always prune")
-    terminal.press("Enter")
-    terminal.wait_for(DONE)
-    assert_pruned(provider)
-
-    terminal.submit("/prune status")
-    terminal.wait_for(r"(?s)jev-prune +esc.*for this session: notes.txt")
-    terminal.press("Escape")
-    until(lambda: "Filled by" not in terminal.screen(), terminal.screen)
-
-    terminal.submit("/prune undo")
-    terminal.wait_for("jev-prune: undid")
-    assert len(provider.tasks) == sent + 1
-
-    terminal.submit("Once more.")
-    terminal.wait_for("Always prune")
-    terminal.press("Down", "Enter")
-    until(lambda: SUMMARY in provider.tasks[-1].text(), terminal.screen)
-    assert len(provider.tasks) == sent + 2, "the full request went out before the summary"
-    assert "/prune" not in provider.summaries[0].text()
 
 
 def test_a_terminal_is_not_asked_about_a_session_that_it_does_not_have_open(host, task, provider):
@@ -169,11 +129,6 @@ def test_no_marker_goes_to_an_agent_that_cannot_recall(host, task, provider):
     assert "recall" not in provider.tasks[-1].tools
     assert STUB in provider.tasks[-1].outputs.values()
     assert not any(map(markers, provider.requests))
-
-
-@pytest.mark.parametrize("driver", [Claude])
-def test_thinking_and_images(host, task, provider):
-    assert_thinking_and_images(host, task, provider)
 
 
 def test_an_interrupt_closes_the_question(host, task, provider):

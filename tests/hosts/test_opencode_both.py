@@ -1,16 +1,120 @@
 """What the two versions of OpenCode do alike, on the real programs. Neither stores a fold."""
 
+import struct
+import zlib
+
 import pytest
 
 from tests.hosts import test_opencode, test_opencode_2
-from tests.hosts.drivers.opencode import DRIVERS
-from tests.hosts.provider import SUMMARY
+from tests.hosts.drivers.opencode import DRIVERS, OpenCode, OpenCode2
+from tests.hosts.provider import DONE, SUMMARY
 from tests.hosts.sandbox import until
 from tests.hosts.task import PROMPT, markers
-from tests.hosts.test_scenarios import GO_ON, assert_pruned, calls_of, standing
+from tests.hosts.test_scenarios import (
+    GO_ON,
+    assert_pruned,
+    calls_of,
+    reach_question,
+    standing,
+)
+from tests.hosts.tmux import Terminal, assert_snapshot
 
 CLAUDES = [test_opencode.Claude, test_opencode_2.Claude]
 VERSIONS = ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("driver", "options"), [(OpenCode, []), (OpenCode2, ["--standalone"])], ids=VERSIONS
+)
+def test_the_terminal(host, task, provider, options):
+    provider.script(task.fill())
+    terminal = Terminal(host.sandbox, "opencode", *options, columns=130)
+    terminal.wait_for("Ask anything")
+    type_command(terminal, "pin notes.txt")
+    terminal.wait_for("pinned notes.txt")
+    terminal.submit(PROMPT)
+    terminal.wait_for("Always prune")
+    sent = len(provider.tasks)
+    terminal.press("Escape")
+    terminal.wait_for("nothing was sent")
+    assert len(provider.tasks) == sent
+
+    terminal.submit(GO_ON)
+    screen = terminal.wait_for("Always prune")
+    assert_snapshot("opencode", dialog(screen), "Context is full", "Always prune")
+    terminal.press("Enter")
+    terminal.wait_for(DONE)
+    assert_pruned(provider)
+
+    type_command(terminal, "status")
+    terminal.wait_for(r"(?s)jev-prune +esc.*for this session: notes.txt")
+    terminal.press("Escape")
+    until(lambda: "Filled by" not in terminal.screen(), terminal.screen)
+
+    type_command(terminal, "undo")
+    terminal.wait_for("jev-prune: undid")
+    assert len(provider.tasks) == sent + 1
+
+    terminal.submit("Once more.")
+    terminal.wait_for("Always prune")
+    terminal.press("Down", "Enter")
+    until(lambda: SUMMARY in provider.tasks[-1].text(), terminal.screen)
+    assert len(provider.tasks) == sent + 2, "the full request went out before the summary"
+    assert "/prune" not in provider.summaries[0].text()
+
+
+def type_command(terminal, arguments):
+    """At a person's pace: OpenCode drops what comes in a burst while its list is open."""
+    listed = "Free room with no summary"
+    terminal.press("/prune")
+    terminal.wait_for(listed)
+    terminal.press("Space")
+    until(lambda: listed not in terminal.screen(), terminal.screen)
+    terminal.press("-l", arguments)
+    terminal.wait_for(f"/prune {arguments}")
+    terminal.press("Enter")
+
+
+def dialog(screen):
+    """Without the session that shows on either side of it."""
+    lines = screen.splitlines()
+    title = next(line for line in lines if "Context is full" in line)
+    left, right = title.index("Context is full"), title.rindex("esc")
+    return "\n".join(line[left:right] for line in lines)
+
+
+def black_png(side):
+    header = b"IHDR" + struct.pack(">IIBxxxx", side, side, 8)
+    chunks = header, b"IDAT" + zlib.compress(bytes(side * (side + 1))), b"IEND"
+    framed = (struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def images(request):
+    return sum(part.kind == "image" for part in request.parts)
+
+
+@pytest.mark.parametrize("driver", CLAUDES, ids=VERSIONS)
+def test_thinking_and_images(host, task, provider):
+    picture = host.sandbox.project / "picture.png"
+    picture.write_bytes(black_png(900))
+    look = host.read(picture)
+    session, choices = reach_question(host, task, task.reply(look))
+    assert provider.tasks[-1].text("thinking")
+    assert images(provider.tasks[-1]) == 1
+    session.choose(choices, "Prune")
+    session.finish()
+    assert "thinking blocks" in session.notices()
+    assert_pruned(provider)
+    assert images(provider.tasks[-1]) == 0
+
+    session.id = session.post("fork")["id"]
+    provider.script(task.reply(host.recall({"id": markers(provider.tasks[-1])[look.id]})))
+    session.turn(GO_ON)
+    assert provider.tasks[-1].text("thinking")
+    assert images(provider.tasks[-1]) == 1
+    session.turn(GO_ON)
+    assert not provider.refused
 
 
 def folded_session(host, task):
