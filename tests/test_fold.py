@@ -201,6 +201,14 @@ def test_a_turns_closing_message_never_outlives_its_calls():
                 assert before["role"] == "tool"
 
 
+def test_a_steps_line_shows_what_a_long_command_did():
+    pattern = "|".join(f"handler_{n}" for n in range(40))
+    command = f"cd /home/ann/worktrees/shop/fix-the-totals && rg -n '{pattern}' src"
+    search = Use("search", "No matches.", "bash", {"command": command})
+    messages = jev_prune.prune(conversation([search, *writes(20)]), keep=0, fold=True).messages
+    assert "- bash \"rg -n 'handler_0|handler_1|" in reachable(record_in(messages))
+
+
 def test_hostile_text_cannot_forge_the_records_framing():
     first = record_in(jev_prune.prune(turns(4), 0.1, fold=True).messages)
     suffix = re.search(r"<user-(\w+)>", first)[1]

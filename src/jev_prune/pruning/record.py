@@ -93,7 +93,8 @@ def render(
             if (entry.number, index) in quoted:
                 parts.append(_block(quote, entry, suffix))
             elif not entry.line:
-                _extend_run(parts, entry, "message")
+                what = "assistant message" if quote.voice == "assistant" else "host note"
+                _extend_run(parts, entry, what)
         if entry.has_user_words:
             parts.append("(Here came a message of the user's, which follows this record.)")
 
@@ -141,7 +142,11 @@ def inline(text: str) -> str:
 def opening(text: str, length: int = _PREVIEW) -> str:
     """Whole words only, since half a credential would escape masking."""
     words = text[:length].split()
-    return " ".join(words if len(text) <= length else [*words[:-1], "…"])
+    if len(text) <= length:
+        return " ".join(words)
+    # A search pattern is one long word, whose alternatives are words of their own.
+    alternatives = "".join(words[-1:]).rpartition("|")[0]
+    return " ".join([*words[:-1], *alternatives.split(), "…"])
 
 
 @dataclass(slots=True)

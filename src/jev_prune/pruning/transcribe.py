@@ -1,5 +1,6 @@
 """A unit as text: whole for the archive, and in one line for the record."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ _AUTHORS = {"assistant": "Assistant", "user": "User", "system": "Host"}
 _CALLS_IN_A_LINE = 6
 _TARGET = 90
 _TOOL_NAME = 64
+_GOING_THERE = re.compile(r"\Acd \S{25,} && ")
+"""A long folder would leave no room for what the command did."""
 
 
 def whole(items: Sequence[Item], exchanges: Sequence[Exchange]) -> Output:
@@ -68,7 +71,8 @@ def _call(exchange: Exchange) -> str:
     elif paths := action.edits or (() if action.command else action.paths):
         target = " ".join(map(_end_of, paths[:3])) + (" …" if paths[3:] else "")
     else:
-        target = opening(action.command or next(call.strings(), ""), _TARGET)
+        command = _GOING_THERE.sub("", action.command)
+        target = opening(command or next(call.strings(), ""), _TARGET)
     return f"{tool} {inline(target)}" if target else tool
 
 
