@@ -15,6 +15,7 @@ from tests.hosts.test_opencode import (
     talk_past_the_window,
 )
 from tests.hosts.test_scenarios import GO_ON, assert_pruned, prunes_logged, reach_question, standing
+from tests.hosts.tmux import Terminal
 
 
 class Claude(OpenCode2):
@@ -152,6 +153,25 @@ def test_a_reload_at_the_question_is_a_pause(host, task, provider):
     assert "nothing was sent" in session.notices()
     assert session.turn(GO_ON, "Prune") == 1
     assert_pruned(provider)
+
+
+def test_the_terminal_says_at_once_if_the_server_has_no_plugin(host):
+    (host.config / "plugins/jev-prune/server.js").write_text("export default {")
+    Terminal(host.sandbox, "opencode", "--standalone").wait_for("jev-prune cannot prune")
+
+
+def test_a_session_that_cannot_be_read_is_refused_only_once(host, task, provider):
+    (host.config / "plugins/jev-prune/server.js").write_text("""
+        import plugin from "../../jev-prune/v2/server.js";
+        const broken = (ctx) => ({ ...ctx, session: { ...ctx.session, context: undefined } });
+        export default { id: plugin.id, setup: (ctx) => plugin.setup(broken(ctx)) };""")
+    provider.script(task.fill())
+    session = host.open(terminal=False)
+    session.send(PROMPT)
+    session.request("POST", f"/experimental/session/{session.id}/wait")
+    assert len(provider.refused) == 1
+    assert session.notices().count("cannot read this session") == 1
+    assert not provider.summaries
 
 
 def test_an_upgrade_from_version_1(bare_host, task, provider):

@@ -31,7 +31,7 @@ def test_the_terminal(host, task, provider, options):
     terminal = Terminal(host.sandbox, "opencode", *options, columns=130)
     terminal.wait_for("Ask anything")
     type_command(terminal, "pin notes.txt")
-    terminal.wait_for("pinned notes.txt")
+    assert "cannot prune" not in terminal.wait_for("pinned notes.txt")
     terminal.submit(PROMPT)
     terminal.wait_for("Always prune")
     sent = len(provider.tasks)

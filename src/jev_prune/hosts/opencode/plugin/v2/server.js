@@ -104,6 +104,7 @@ class Plugin {
     try {
       return await Session.open(this.#ctx, id, model);
     } catch ({ message }) {
+      run.isHopeless = true; // If it is refused, another try would be the same.
       const text = `jev-prune cannot read this session: ${message}. /compact still works.`;
       if (run.isNews(text, "error")) await this.#audience.report(id, text, "error");
       return null;

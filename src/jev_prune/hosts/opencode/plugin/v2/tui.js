@@ -3,6 +3,8 @@
 import { answerer, asDialog, needsDialog, RPC } from "../dialog.js";
 
 const TOAST_MS = 8000;
+const NOT_LOADED =
+  "jev-prune cannot prune: OpenCode's server has not loaded it. Run `jev-prune doctor`.";
 
 function setup({ client, data, keymap, ui }) {
   // One server serves all of a user's terminals and scripts. These are this terminal's sessions.
@@ -56,7 +58,9 @@ function setup({ client, data, keymap, ui }) {
     receive(message, publish);
   });
 
-  publisher(data.location.default())({ kind: "here" });
+  server
+    .tell({ kind: "here" }, { location: data.location.default() })
+    .catch(() => report({ text: NOT_LOADED, level: "error" }));
   return stop;
 }
 
