@@ -2,17 +2,20 @@
 
 import asyncio
 import copy
+import importlib
 import json
 import re
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import jev_prune
 from jev_prune import ContextFullError, InputError, Session
-from tests.builders import ALL_FORMATS, conversation, reads, source
+from tests.builders import ALL_FORMATS, Use, conversation, reads, source
 from tests.shim import writes
 
 LIMIT = 12_000
@@ -136,3 +139,48 @@ def test_arguments_choose_the_store_and_the_settings(tmp_path, home):
 def test_bad_arguments_are_named(arguments, named):
     with pytest.raises(InputError, match=named):
         Session(*arguments)
+
+
+def test_a_frameworks_own_overflow_error_is_known_by_its_class():
+    class ContextWindowExceededError(Exception):
+        pass
+
+    assert jev_prune.is_overflow(ContextWindowExceededError("in words that we do not know"))
+
+
+def test_a_stated_limit_is_met_by_one_prune():
+    history, session = conversation(reads(60), closing=None), Session("s", 10**6)
+    refusal = RuntimeError("This model's maximum context length is 9000 tokens.")
+    assert size(session.fit(history, error=refusal)) < 9000
+
+
+@pytest.mark.parametrize("api", ALL_FORMATS)
+def test_recalls_are_answered_for_a_client_and_stay_the_same_as_the_archive_grows(api):
+    session = Session("s", LIMIT)
+    search = Use("asked", "Unknown tool", "recall", {"search": "order.price"})
+    session.fit(conversation(reads(14), api, closing=None))
+    history = conversation([*reads(14), search], api, closing=None)
+    answered = session.answer_recalls(history)
+    assert answered[:-1] == history[:-1] and "order.price" in json.dumps(answered[-1])
+    first_answer = session.run_recall_tool({"search": "order.price"})
+    session.fit(conversation(reads(40), api, closing=None))
+    assert session.run_recall_tool({"search": "order.price"}) != first_answer
+    assert session.answer_recalls(history) == answered
+
+
+@pytest.mark.parametrize(
+    ("module", "package", "extra"),
+    [
+        ("langchain", "langchain", "langchain"),
+        ("litellm", "litellm", "litellm"),
+        ("openai_agents", "agents", "openai-agents"),
+        ("pydantic_ai", "pydantic_ai", "pydantic-ai"),
+        ("strands", "strands", "strands"),
+    ],
+)
+def test_a_missing_framework_names_its_extra(monkeypatch, module, package, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ImportError, match=re.escape(f'pip install "jev-prune[{extra}]"')):
+        importlib.import_module(f"jev_prune.integrations.{module}")
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    assert extra in project["optional-dependencies"]

@@ -117,11 +117,4 @@ def run_recall_tool(arguments: str | Mapping[str, Any], session: str | None = No
     """Answer a model's call of that tool with one page of text. A mistake is answered in words."""
     name = session_name(HOST, session) if session else None
     with Store.open(create=False) as store:
-        return answer_as_text(store, arguments, name)
-
-
-def answer_as_text(store: Store, arguments: str | Mapping[str, Any], session: str | None) -> str:
-    answer = recalls.answer(store, parts.arguments_of(arguments), session)
-    if not answer.attachments:
-        return answer.text
-    return f"{answer.text}\n[{len(answer.attachments)} attachment(s) cannot be shown as text]"
+        return recalls.answer(store, parts.arguments_of(arguments), name).as_text()

@@ -1,6 +1,7 @@
 """The library's session: an agent's whole history in, what to send out."""
 
 import asyncio
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,20 +11,22 @@ from jev_prune import api, formats, settings
 from jev_prune.errors import ContextFullError, InputError
 from jev_prune.formats import overflow, parts
 from jev_prune.formats import usage as counts
-from jev_prune.live import policy, wording
+from jev_prune.live import answers, policy, wording
 from jev_prune.live import session as live
 from jev_prune.live.pruner import session_name
 from jev_prune.live.snapshot import Snapshot, add_usage
 from jev_prune.model.conversation import Usage
 from jev_prune.pruning.report import Report, report_of
 from jev_prune.scorers import Scorer
-from jev_prune.store import Store, forget
+from jev_prune.store import Store, forget, recalls
 
 History = TypeVar("History", bound=Sequence[Any] | Mapping[str, Any])
 
 _LONGEST_NAME = 1000
 _ANY_WINDOW = 10**12
 """The caller's limit is the only one. A window would add a margin for the estimate to it."""
+_OVERFLOW_CLASS = re.compile(r"Context(Window)?(Overflow|Exceeded)")
+"""The frameworks' own errors, which know providers whose wording we do not."""
 
 
 class Session:
@@ -85,8 +88,10 @@ class Session:
         overhead: tokens that are sent but are not in `history`, such as tool definitions.
         format: the history's format, if it should not be recognised by its content.
         """
-        if error is not None and not is_overflow(error):
-            raise error
+        if error is not None:
+            if not is_overflow(error):
+                raise error
+            self._learn_limit(error)
         session = self._live(history, usage, overhead, format)
         reply = policy.step(session, "overflow" if error else None)
         if session.plan:
@@ -100,8 +105,6 @@ class Session:
                 f"{self.limit:,}. They are filled by: {wording.filling(session)}",
                 session.surveyed.survey.by_kind(),
             ) from error
-        if error:
-            self._learn_limit(error)
         fitted: History = formats.write(history, session.snapshot.conversation.format, reply.edits)
         return fitted
 
@@ -134,10 +137,24 @@ class Session:
 
     def run_recall_tool(self, arguments: str | Mapping[str, Any]) -> str:
         """Answer a model's call of that tool. Its searches cover this session alone."""
-        return api.answer_as_text(self._store(), arguments, self._full_name)
+        return self.recall(arguments).as_text()
+
+    def recall(self, arguments: str | Mapping[str, Any]) -> recalls.Answer:
+        """The same answer with its images and documents, and whether it reports a mistake."""
+        return recalls.answer(self._store(), parts.arguments_of(arguments), self._full_name)
 
     async def arun_recall_tool(self, arguments: str | Mapping[str, Any]) -> str:
         return await asyncio.to_thread(self.run_recall_tool, arguments)
+
+    def answer_recalls(self, history: History, *, format: str | None = None) -> History:
+        """The history with our answer as the result of every call of `recall`.
+
+        For a server whose clients run the tools and cannot reach the archive.
+        """
+        conversation = formats.read(history, format)
+        edits = answers.edits(self._store(), self._full_name, conversation.items)
+        answered: History = formats.write(history, conversation.format, edits)
+        return answered
 
     def forget(self) -> None:
         """Remove all that is archived for this session, and its prunes."""
@@ -152,6 +169,8 @@ class Session:
         return Store.shared(self._location)
 
     def _live(self, history: Any, usage: Any, overhead: int, format: str | None) -> live.Session:
+        if type(overhead) is not int or overhead < 0:
+            raise InputError(f"overhead must be a whole number of tokens, not {overhead!r}")
         conversation = formats.read(history, format)
         conversation.model = self._model or conversation.model
         if usage is not None:
@@ -171,10 +190,14 @@ class Session:
 
 def is_overflow(error: BaseException) -> bool:
     """Whether a provider's error says that the request was too long."""
+    if any(_OVERFLOW_CLASS.search(kind.__name__) for kind in type(error).__mro__):
+        return True
     return overflow.limit_in(f"{getattr(error, 'code', '')} {error}") is not None
 
 
 def _usage_of(given: Any, format: str) -> Usage:
+    if isinstance(given, Usage):
+        return given
     if type(given) is int and given >= 0:
         return Usage(given)
     try:

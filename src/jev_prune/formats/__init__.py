@@ -28,7 +28,7 @@ _HISTORY_KEYS = ("messages", "input", "contents")
 
 @cache
 def get(name: str) -> Format:
-    if name not in API_FORMATS + HOST_FORMATS:
+    if name not in (*API_FORMATS, *HOST_FORMATS, *recognition.FRAMEWORK_FORMATS.values()):
         raise InputError(f"unknown format {name!r}")
     module = importlib.import_module(f"jev_prune.formats.{name}")
     found: Format = module.FORMAT
@@ -70,7 +70,7 @@ def read(
         found = format.read(messages)
     else:
         assert format.items
-        found = format.finish(parts.each_message(messages, items or format.items))
+        found = format.finish(parts.each_message(messages, items or format.items, format.opened))
     if not isinstance(document, dict):
         return Conversation(found, name)
     preamble = (dig(document, *path.split(".")) for path in format.preamble)
@@ -88,7 +88,7 @@ def write(document: Any, name: str, edits: Iterable[Edit]) -> Any:
         match edit:
             case ReplaceOutput(at, call_id, text, attachments):
                 new = Output(call_id, text, attachments, at=at)
-                given[at[0]] = format.replace_output(parts.plain(given[at[0]]), new)
+                given[at[0]] = format.replace_output(format.opened(given[at[0]]), new)
             case DropThinking(at):
                 dropped.append(at)
             case RemoveMessage(index):
@@ -100,7 +100,7 @@ def write(document: Any, name: str, edits: Iterable[Edit]) -> Any:
             case RestoreMessages(before, restored):
                 inserted.setdefault(before, []).extend(restored)
     for at in sorted(dropped, reverse=True):
-        given[at[0]] = format.drop_thinking(parts.plain(given[at[0]]), at)
+        given[at[0]] = format.drop_thinking(format.opened(given[at[0]]), at)
     if records:
         caching.hand_on_mark(records[-1], removed, given)
     messages: list[Any] = []

@@ -9,6 +9,9 @@ from jev_prune.formats import parts
 from jev_prune.formats.parts import Part
 from jev_prune.model.conversation import Address, Item, Output, Usage
 
+Message = Any
+"""A dictionary, or in a framework's format one of its own objects."""
+
 
 def user_message(text: str) -> Part:
     return {"role": "user", "content": text}
@@ -38,17 +41,19 @@ def _read_only(message: Part, new: Output) -> Part:
 class Format:
     """One way of spelling a conversation. No function here changes what it is given."""
 
-    items: Callable[[Part, int], Iterable[Item]] | None = None
+    opened: Callable[[Any], Message] = parts.plain
+    """A member of the history, as the functions below take it. Raises `TypeError` if it is none."""
+    items: Callable[[Message, int], Iterable[Item]] | None = None
     """The items of one message, given its index. They depend on that message alone."""
     finish: Callable[[list[Item]], list[Item]] = list
     """Settles what only the whole list can tell."""
     read: Callable[[list[Any]], list[Item]] | None = None
     """In place of those two, where messages cannot be read one by one."""
 
-    replace_output: Callable[[Part, Output], Part] = _read_only
-    drop_thinking: Callable[[Part, Address], Part | None] = without_block
+    replace_output: Callable[[Message, Output], Message] = _read_only
+    drop_thinking: Callable[[Message, Address], Message | None] = without_block
     """The message without that thinking, or None if the whole message is to go."""
-    record: Callable[[str], Part] = user_message
+    record: Callable[[str], Message] = user_message
     restorable: Callable[[list[Any]], list[Any]] = list
     """The messages, each with all that a host needs to bring it back after a written fold."""
     alternates: bool = False

@@ -21,8 +21,10 @@ def lifetime(body: Part, messages: list[Any]) -> int:
     return int(found[1]) * (60 if found[2] == "m" else 3600) if found else 0
 
 
-def hand_on_mark(record: Part, removed: list[Any], kept: list[Any]) -> None:
+def hand_on_mark(record: Any, removed: list[Any], kept: list[Any]) -> None:
     """Marks a new record if the fold took the only mark, without which nothing would be cached."""
+    if not isinstance(record, dict):
+        return  # The frameworks mark each request afresh, after we have fitted it.
     if _last_mark(reversed(kept)) or not (mark := _last_mark(reversed(removed))):
         return
     if isinstance(record["content"], str):

@@ -8,7 +8,7 @@ from jev_prune.formats.base import Format
 from jev_prune.formats.parts import Part, dig, optional, string
 from jev_prune.model.conversation import Address, Attachment, Call, Item, Output, Text, Thinking
 
-_THINKING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+THINKING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 
 
 def read(messages: list[Any]) -> list[Item]:
@@ -55,7 +55,7 @@ def _replace_output(message: Part, new: Output) -> Part:
 
 
 def _drop_thinking(message: Part, at: Address) -> Part | None:
-    rest = {key: value for key, value in message.items() if key not in _THINKING}
+    rest = {key: value for key, value in message.items() if key not in THINKING}
     says_more = any(rest.get(key) for key in ("content", "refusal", "tool_calls", "function_call"))
     return rest if says_more else None
 

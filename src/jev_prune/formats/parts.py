@@ -20,6 +20,7 @@ Part = dict[str, Any]
 
 CITED = "later replies may cite it by position"
 LOADS_TOOLS = "it loads tool definitions"
+PERMISSION = "it is a permission decision"
 
 _CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint", "cachePoint")
 _TEXT = frozenset({"text", "input_text", "output_text"})
@@ -73,12 +74,16 @@ def arguments_of(raw: Any) -> Any:
         return raw
 
 
-def each_message(messages: list[Any], items: Callable[[Part, int], Iterable[Item]]) -> list[Item]:
+def each_message(
+    messages: list[Any],
+    items: Callable[[Any, int], Iterable[Item]],
+    opened: Callable[[Any], Any] = plain,
+) -> list[Item]:
     """Read every message with `items`, naming the first that is malformed."""
     found: list[Item] = []
     for index, message in enumerate(messages):
         try:
-            for item in items(plain(message), index):
+            for item in items(opened(message), index):
                 if isinstance(item, Text | Call) and not item.at:
                     item.at = (index,)
                 found.append(item)

@@ -9,6 +9,8 @@ from jev_prune.formats.parts import Part, dig
 from jev_prune.model.conversation import Item
 
 API_FORMATS = ("anthropic", "chat", "responses", "gemini", "converse", "vercel", "ollama")
+FRAMEWORK_FORMATS = {"langchain_core": "langchain", "pydantic_ai": "pydantic_ai"}
+"""By the package that defines the messages' classes."""
 
 _ANY = frozenset(API_FORMATS)
 _WITH_TYPED_PARTS = frozenset({"anthropic", "chat", "responses", "vercel"})
@@ -37,6 +39,8 @@ class _UnknownError(Exception):
 
 
 def recognise(document: Any, messages: list[Any]) -> str:
+    if framework := _framework_of(messages):
+        return framework
     body = document if isinstance(document, dict) else {}
     if "messages" not in body and "input" in body:
         return "responses"
@@ -60,6 +64,12 @@ def recognise(document: Any, messages: list[Any]) -> str:
 
     parts.each_message(messages, narrow)
     return _likeliest(possible, hints)
+
+
+def _framework_of(messages: list[Any]) -> str | None:
+    classes = (base for kind in set(map(type, messages)) for base in kind.__mro__)
+    packages = (base.__module__.partition(".")[0] for base in classes)
+    return next(filter(None, map(FRAMEWORK_FORMATS.get, packages)), None)
 
 
 def _likeliest(possible: Iterable[str], hints: list[str]) -> str:
@@ -104,7 +114,7 @@ def _fitting(message: Part, index: int) -> Set[str]:
 
 def _fitting_parts(listed: list[Part]) -> Set[str]:
     if any("part_kind" in part for part in listed):
-        raise _UnknownError("it looks like a Pydantic AI message")
+        raise _UnknownError("it looks like a Pydantic AI message; pass the object, not its JSON")
     if any("type" in part for part in listed):
         raise _UnknownError("it looks like an AI SDK UI message; use convertToModelMessages")
     return {"gemini"}
@@ -112,7 +122,7 @@ def _fitting_parts(listed: list[Part]) -> Set[str]:
 
 def _fitting_item(kind: Any, index: int) -> Set[str]:
     if kind in _LANGCHAIN_TYPES:
-        raise _UnknownError("it looks like a LangChain message")
+        raise _UnknownError("it looks like a LangChain message; pass the object, not its JSON")
     # The Responses API gains kinds of item faster than we can list them.
     if isinstance(kind, str) and (
         index > 0 or kind in _RESPONSES_ITEMS or kind.endswith(("_call", "_output"))

@@ -21,7 +21,6 @@ APPROVALS = ("tool-approval-request", "tool-approval-response")
 
 _ROLES: dict[str, Literal["user", "assistant"]] = {"user": "user", "assistant": "assistant"}
 _OPTIONS = "providerOptions"
-_DENIED = "it is a permission decision"
 
 
 def items(message: Part, index: int) -> Iterator[Item]:
@@ -66,7 +65,7 @@ def _result(block: Part, at: Address) -> Output:
         case "text" | "json" | "error-text" | "error-json" as kind:
             return Output(call_id, structured.text_of(output["value"]), (), "error" in kind, at)
         case "execution-denied":
-            return Output(call_id, optional(output.get("reason")), (), True, at, _DENIED)
+            return Output(call_id, optional(output.get("reason")), (), True, at, parts.PERMISSION)
     return Output(call_id, parts.as_text(output), at=at, pin=CANNOT_SHORTEN)
 
 

@@ -47,6 +47,11 @@ class Answer:
     attachments: tuple[Attachment, ...] = ()
     is_error: bool = False
 
+    def as_text(self) -> str:
+        if not self.attachments:
+            return self.text
+        return f"{self.text}\n[{len(self.attachments)} attachment(s) cannot be shown as text]"
+
 
 def answer(store: Store, arguments: Any, session: str | None) -> Answer:
     """Answer one call of the tool. `session` is the caller's, if it is known."""
