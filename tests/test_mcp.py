@@ -5,7 +5,7 @@ import json
 import os
 import sys
 
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, stdio_client
 
 import jev_prune
 from jev_prune.mcp import build
@@ -27,7 +27,7 @@ def test_the_command_serves_two_typed_tools():
         server = StdioServerParameters(
             command=sys.executable, args=["-m", "jev_prune", "mcp"], env=dict(os.environ)
         )
-        async with Client(server) as client:
+        async with Client(stdio_client(server)) as client:
             return {tool.name: tool for tool in (await client.list_tools()).tools}
 
     found = asyncio.run(tools())

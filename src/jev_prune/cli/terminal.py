@@ -2,11 +2,13 @@
 
 import re
 import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+T = TypeVar("T")
 
 # Control characters but tab and newline, direction overrides, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -26,6 +28,16 @@ def console(stderr: bool = False) -> "Console":
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def progress(things: Sequence[T], doing: str) -> Iterable[T]:
+    """With a bar, on a terminal. Elsewhere rich 13 would print an empty line, even if disabled."""
+    from rich.progress import track
+
+    shown_on = console(stderr=True)
+    return (
+        track(things, doing, console=shown_on, transient=True) if shown_on.is_terminal else things
+    )
 
 
 def note(text: str) -> None:
