@@ -8,17 +8,22 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from jev_prune.model.conversation import Output
+from jev_prune.transcripts import history
 from jev_prune.transcripts import openclaw as transcripts
 from tests.hosts.drivers.openclaw import TOKEN, OpenClaw
 from tests.hosts.provider import DONE, SUMMARY, Call
 from tests.hosts.sandbox import until
-from tests.hosts.task import PROMPT, log, markers, needle
+from tests.hosts.task import PROMPT, RECORD, log, markers, needle
 from tests.hosts.test_scenarios import (
     GO_ON,
     assert_pruned,
     assert_recalls,
+    assert_recalls_a_write,
+    calls_of,
     reach_question,
     standing,
+    without_folds,
 )
 from tests.hosts.tmux import Terminal, assert_snapshot
 
@@ -45,9 +50,12 @@ def driver():
     return OpenClaw
 
 
+def store_of(session):
+    return session.gateway.sandbox.home / ".openclaw/agents/main/agent/openclaw-agent.sqlite"
+
+
 def database(session):
-    file = session.gateway.sandbox.home / ".openclaw/agents/main/agent/openclaw-agent.sqlite"
-    connection = sqlite3.connect(f"file:{file}?mode=ro", uri=True)
+    connection = sqlite3.connect(f"file:{store_of(session)}?mode=ro", uri=True)
     connection.row_factory = sqlite3.Row
     return closing(connection)
 
@@ -135,6 +143,69 @@ def test_the_task_outlives_the_cap_after_uninstall(host, task, provider):
     assert provider.tasks[-1].outputs == pruned.outputs
 
 
+# The fold
+
+
+def fold(host, task, provider):
+    provider.script(task.write_until(lambda request: RECORD in request.text("user")))
+    session = host.open()
+    session.turn(PROMPT)
+    return session
+
+
+@standing("prune")
+def test_a_fold_is_read_from_the_transcript_and_outlives_the_plugin(host, task, provider):
+    session = fold(host, task, provider)
+    folded = provider.tasks[-1]
+    address = f"{store_of(session)}#{session.row()['sessionId']}"
+    report = json.loads(host.sandbox.cli("preview", address, "--json").stdout)
+    assert [decision["call_id"] for decision in report["decisions"]] == list(folded.outputs)
+    whole = [item for item in history(address).items if isinstance(item, Output)]
+    assert [output.call_id for output in whole] == list(task.written)
+
+    host.sandbox.cli("uninstall", host.name, "--yes")
+    host.open(resume=session.id).turn(GO_ON)
+    last = provider.tasks[-1]
+    assert "recall" not in last.tools
+    assert calls_of(last) == calls_of(folded)
+    assert task.folded_write(last) == task.folded_write(folded)
+    assert last.text("user").count(PROMPT) == 1
+    assert not provider.refused
+
+
+@standing("prune")
+def test_a_rewind_into_the_folded_steps_brings_back_the_earlier_ones(host, task, provider):
+    provider.script(task.write())
+    session = host.open()
+    session.turn(PROMPT)
+    before = provider.tasks[-1]
+    provider.script(task.write_until(lambda request: RECORD in request.text("user")))
+    session.turn("A wrong turn.")
+    session.turn(GO_ON)
+    assert not set(before.outputs) & set(provider.tasks[-1].outputs)
+
+    session = host.rewind(session, "A wrong turn.")
+    for _ in range(2):
+        session.turn(GO_ON)
+        assert calls_of(provider.tasks[-1]) == calls_of(before)
+        assert provider.tasks[-1].text("user").count(PROMPT) == 1
+        assert "A wrong turn." not in provider.tasks[-1].text()
+    assert not provider.refused
+
+
+def test_a_fold_with_bound_thinking_and_then_a_summary(bare_host, task, provider):
+    host = bare_host
+    host.use_messages_api()
+    host.install("prune")
+    session = fold(host, task, provider)
+    assert_recalls_a_write(host, task, session)
+    provider.script(task.write(), task.write())
+    session.turn(GO_ON)
+    assert not provider.refused
+    session.command("/compact")
+    assert any(PROMPT in summary.text() for summary in provider.summaries)
+
+
 # Stored and assembled messages differ
 
 
@@ -158,7 +229,7 @@ def test_a_prune_survives_rewritten_ids_and_a_killed_gateway(host, task, provide
 def test_what_openclaw_redacts_or_caps_is_cut_in_its_stored_form(host, task, provider):
     secret = "sk-" + "a1B2c3D4" * 5
     file = host.sandbox.write("big.txt", f"OPENAI_API_KEY={secret}\n{log(0, 3 * host.chunk)}")
-    big = Call("exec", {"command": f"cat {file}"})
+    big = Call("exec", {"command": f"OPENAI_API_KEY={secret} cat {file}"})
     provider.script(big, task.fill())
     session = host.open()
     session.turn(PROMPT, "Prune")
@@ -199,8 +270,8 @@ def test_a_prune_inside_a_turn_is_not_counted(host, task, provider):
     assert compactions(session) == 1
 
 
-@standing("prune")
-def test_the_standing_answer_prunes_early(host, task, provider):
+def test_an_early_prune_is_not_counted(host, task, provider):
+    host.sandbox.cli("config", "prune_early", "true")
     provider.script(task.fill())
     session = host.open(model=host.large_model)
     session.turn(PROMPT)
@@ -234,6 +305,7 @@ def test_a_pause_after_a_refusal_shortens_nothing(bare_host, task, provider):
 
 
 def test_a_script_on_the_gateway_is_not_asked_and_can_detect_a_pause(host, task, provider):
+    without_folds(host)
     provider.script(task.fill(), task.fill(talk=True))
     session = host.open()
     turn = ["--session-key", session.id, "--message", PROMPT, "--json"]

@@ -2,18 +2,40 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from jev_prune.transcripts import pi, streams
 from jev_prune.transcripts.databases import address
-from jev_prune.transcripts.records import Found, home
+from jev_prune.transcripts.records import Found, Stretch, home
 
 NAME = "openclaw"
 TABLES = ("transcript_events",)
 
-stretches = pi.stretches
+_FOLDED = ("excludeFromContext", "jevPruneFolded")
+
+
+def stretches(records: Iterable[Any], path: Path | None, original: bool) -> Iterator[Stretch]:
+    return pi.stretches(map(_unfolded if original else _as_in_pi, records), path, original)
+
+
+def _unfolded(entry: Any) -> Any:
+    """The plugin marks folded messages, and the record takes the place of the last."""
+    match entry.get("message"):
+        case {"customType": "jev-prune", "details": {"carries": message}}:
+            return entry | {"message": message}
+        case {"jevPruneFolded": True} as message:
+            return entry | {"message": {k: v for k, v in message.items() if k not in _FOLDED}}
+    return entry
+
+
+def _as_in_pi(entry: Any) -> Any:
+    """There a record is an entry of its own, which is read as the first message."""
+    match entry.get("message"):
+        case {"customType": "jev-prune", "content": text}:
+            return entry | {"type": "custom_message", "customType": "jev-prune", "content": text}
+    return entry
 
 
 def stores() -> Iterator[Path]:

@@ -146,18 +146,24 @@ class Chat(Session):
 
     def wait(self):
         def outcome():
+            seen = len(self.client.events)
             for question in self.client.call("question.list")["questions"]:
                 if question["sessionKey"] == self.id:
                     self._question = question["id"]
                     return [[option["label"] for option in question["questions"][0]["options"]]]
-            return self._idle() and [None]
+            if self._runs_have_ended():
+                return self._answered() and not self.row().get("hasActiveRun") and [None]
+            # Asking again and again would take the gateway's time from the turn.
+            while not any(map(_is_news, self.client.events[seen:])):
+                self.client.receive()
+            return None
 
         return until(outcome, self.gateway.log)[0]
 
-    def _idle(self):
+    def _runs_have_ended(self):
         chats = [event["payload"] for event in self.client.events if event["event"] == "chat"]
         ended = {chat["runId"] for chat in chats if chat["state"] in ("final", "error", "aborted")}
-        return ended >= set(self._runs) and self._answered() and not self.row().get("hasActiveRun")
+        return ended >= set(self._runs)
 
     def _answered(self):
         """A queued message's own run ends at once; the turn that takes it up comes later."""
@@ -200,6 +206,11 @@ class Chat(Session):
         self.client.close()
 
 
+def _is_news(event):
+    """The gateway ticks every few seconds, so a wait for news always ends."""
+    return event["event"] in ("question.requested", "chat", "tick")
+
+
 class OpenClaw(Driver):
     name = "openclaw"
     npm = ("openclaw@2026.9.6",)
@@ -208,7 +219,7 @@ class OpenClaw(Driver):
 
     def configure(self):
         self.file = self.sandbox.home / ".openclaw/openclaw.json"
-        self.sandbox.env |= ENV
+        self.sandbox.env |= ENV | {"OPENCLAW_CONFIG_PATH": str(self.file)}
         sizes = {self.model: self.window, self.large_model: self.large_window}
         models = [
             {"id": name, "name": name, "contextWindow": size, "maxTokens": 4000}
@@ -243,6 +254,8 @@ class OpenClaw(Driver):
                     "skipBootstrap": True,
                     "model": {"primary": f"mock/{self.model}"},
                     "heartbeat": {"every": "0m"},
+                    # The default, 20,000, is nearly all the history that this window holds.
+                    "compaction": {"keepRecentTokens": 2000},
                 }
             },
             "skills": {"allowBundled": ["none"], "workshop": {"autonomous": {"mode": "off"}}},
@@ -310,6 +323,15 @@ class OpenClaw(Driver):
 
     def recall(self, arguments):
         return Call("recall", arguments)
+
+    def write(self, path, content):
+        return Call("write", {"path": str(path), "content": content})
+
+    def rewind(self, session, text):
+        said = [m for m in session.history() if m["role"] == "user" and text in json.dumps(m)]
+        entry = said[-1]["__openclaw"]["id"]
+        session.client.call("sessions.rewind", sessionKey=session.id, entryId=entry)
+        return session
 
     def forbidden(self, path):
         self.reconfigure("tools", "exec", to={"mode": "deny"})

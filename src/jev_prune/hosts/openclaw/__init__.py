@@ -5,15 +5,19 @@ a word, so the same few members are written here.
 """
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jev_prune import hosts
 from jev_prune.files import write_atomically
 from jev_prune.hosts import HostError, Installer, User, json5text
+
+if TYPE_CHECKING:
+    from jev_prune.hosts.trial import Trial
 
 ID = "jev-prune"
 SHIM = Path(__file__).with_name("shim")
@@ -78,6 +82,10 @@ class OpenClaw(Installer):
     title = "OpenClaw"
     program = "openclaw"
     minimum = "2026.9.6"
+    kept = (RECORDS,)
+
+    def shim(self) -> tuple[Path, Mapping[str, str]]:
+        return SHIM, hosts.javascript()
 
     def install(self, user: User) -> None:
         config = self._config()
@@ -110,17 +118,17 @@ class OpenClaw(Installer):
             self.stage(SHIM, hosts.javascript() | {RECORDS: json.dumps(records, indent=2)})
         if other:
             self._keep_only_if_composed(other, user)
-        user.say(f"Copied the plugin to {self.folder}.")
+        user.say(f"Copied the plugin to {self.folder}. It adds /prune and a recall tool.")
         user.say(f"Listed it under `plugins` in {plugins.path}, as the context engine.")
 
     def uninstall(self, user: User) -> None:
         for config in self._records():
             self._withdraw(Path(config), user)
         self.unstage()
-        user.say(f"Removed {self.folder}.")
+        user.say(f"Removed {self.folder}. Pruned sessions still open, and stay pruned and folded.")
 
     def check(self) -> str:
-        self.check_staged(SHIM, hosts.javascript())
+        self.check_staged(*self.shim())
         with editing(self._config()) as plugins:
             selected, other = plugins.get(*SLOT), plugins.get(*ENTRY, "config", "engine")
         if selected != ID:
@@ -136,7 +144,36 @@ class OpenClaw(Installer):
             seen += "; this version lets it prune a running turn only when the provider refuses it"
         return seen
 
+    def try_out(self, trial: "Trial") -> None:
+        model = {"id": trial.model, "name": trial.model, "contextWindow": trial.window}
+        model |= {"maxTokens": 4000, "compat": {"supportsUsageInStreaming": True}}
+        provider = {"baseUrl": f"{trial.url}/v1", "api": "openai-completions", "apiKey": trial.key}
+        agent = {"workspace": str(trial.project), "model": {"primary": f"trial/{trial.model}"}}
+        config = {
+            "update": {"checkOnStart": False},
+            "telemetry": {"enabled": False},
+            "logging": {"file": str(trial.home / "openclaw.log")},
+            "models": {
+                "mode": "replace",
+                "catalogRefresh": {"enabled": False},
+                "providers": {"trial": provider | {"models": [model]}},
+            },
+            "agents": {"defaults": agent | {"skipBootstrap": True}},
+            "skills": {"allowBundled": ["none"], "workshop": {"autonomous": {"mode": "off"}}},
+            "tools": {"profile": "coding"},
+            "plugins": {"allow": [ID], "slots": {"memory": "none"}},
+        }
+        trial.write(trial.home / ".openclaw/openclaw.json", config)
+        trial.env |= {"OPENCLAW_NO_AUTO_UPDATE": "1", "OPENCLAW_NO_RESPAWN": "1"}
+        trial.install(self.name)
+        trial.read_with(lambda path: ("read", {"path": str(path)}))
+        turn = ["--session-key", "agent:main:trial", "--message", trial.prompt]
+        trial.run(self.program, "agent", "--local", *turn)
+
     def _config(self) -> Path:
+        named = Path(os.environ.get("OPENCLAW_CONFIG_PATH", ""))
+        if named.is_absolute():  # Asking OpenClaw takes seconds.
+            return named
         return Path(self.run("config", "file").strip().splitlines()[-1]).expanduser()
 
     def _records(self) -> dict[str, Any]:

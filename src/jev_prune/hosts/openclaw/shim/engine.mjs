@@ -102,7 +102,8 @@ export async function createEngine(api, bridge, context) {
         if (hooked) shared.watchers.set(params.sessionId, beforeRequest);
         turn.limits.model = params.model;
         turn.limits.reserve = params.runtimeSettings?.limits.maxOutputTokens ?? undefined;
-        turn.canRecall = params.availableTools?.has("recall") ?? false;
+        turn.toolNames = [...(params.availableTools ?? [])];
+        await turn.greet();
         if (chosen && !factory) {
           const missing = `jev-prune cannot find your context engine "${chosen}"`;
           turn.user.notify(`${missing}. Run \`jev-prune doctor\`.`, "error");
@@ -120,7 +121,7 @@ export async function createEngine(api, bridge, context) {
       if (hooked && !off && preflightCompactionTrigger === "tokens") return NOTHING_TO_DO;
       turn.limits.window ??= params.tokenBudget;
       const waiting = { signal: params.abortSignal, seconds: QUESTION_SECONDS };
-      const shim = turn.shim(() => turn.session.context(), waiting);
+      const shim = turn.storedShim(waiting);
       if (trigger === "manual" || consented) {
         consented = false;
         await perform(shim, "archive");
@@ -150,7 +151,7 @@ export async function createEngine(api, bridge, context) {
       await turn.user.flush();
       if (!turn.edited) return theirs;
       try {
-        const replacements = await turn.session.replacements(await turn.unwritten());
+        const replacements = await turn.session.replacements((stored) => turn.settled(stored));
         const result = await params.runtimeContext.rewriteTranscriptEntries({ replacements });
         // A queued turn would fail if it began before the transcript can be read again.
         await turn.session.latest(0);
@@ -173,7 +174,7 @@ async function uncapped(turn, messages) {
   try {
     return window ? await turn.session.uncapped(messages, window) : messages;
   } catch (error) {
-    turn.user.notify(`jev-prune failed: ${error.message}. Run \`jev-prune doctor\`.`, "error");
+    turn.failed(error);
     return messages;
   }
 }

@@ -7,7 +7,7 @@ import launch from "./launch.mjs";
 import { toContent } from "./messages.mjs";
 import tool from "./recall.mjs";
 import { Session } from "./session.mjs";
-import { command } from "./step.mjs";
+import { command, USAGE } from "./step.mjs";
 import { Turn } from "./turn.mjs";
 import { noteOrigin } from "./user.mjs";
 
@@ -20,7 +20,7 @@ export default {
     api.registerTool((context) => recallTool(bridge, context), { name: tool.name });
     api.registerCommand({
       name: "prune",
-      description: "Cut stale tool output from the context; /prune undo brings it back",
+      description: `Free room in the context without a summary ${USAGE}`,
       acceptsArgs: true,
       handler: async (context) => ({ text: await prune(api, bridge, context) }),
     });
@@ -53,16 +53,15 @@ async function prune(api, bridge, context) {
   const session = Session.find(context.config, context);
   if (!session) return "jev-prune does not prune this session.";
   const turn = new Turn(api, bridge, session);
-  if (!turn.limits.window) return "There is nothing to prune yet.";
   // The command's reply is the notice.
-  const shim = { ...turn.shim(() => session.context()), notify() {} };
+  const shim = { ...turn.storedShim(), notify() {} };
   return (await command(shim, context.args)).notice;
 }
 
 /** OpenClaw stores a command as a user message, and would send it to the model with the next. */
 function hideCommand({ message }) {
   const text = message.role === "user" && (message.content?.[0]?.text ?? message.content);
-  if (typeof text !== "string" || !/^\/prune(\s+undo)?$/i.test(text.trim())) return undefined;
+  if (typeof text !== "string" || !/^\/prune(\s|$)/i.test(text.trim())) return undefined;
   return { message: { ...message, excludeFromContext: true } };
 }
 

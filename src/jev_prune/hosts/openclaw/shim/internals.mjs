@@ -10,6 +10,11 @@ export const shared = (globalThis[Symbol.for("jev-prune.openclaw")] ??= {
   people: new Map(),
   hooked: new WeakSet(),
 });
+// A running gateway may have made `shared` with an earlier version of the plugin.
+/** The ids of sessions in which no fold has lost its record. */
+shared.intact ??= new Set();
+/** The ids of sessions that have been told what stands in the way of a prune. */
+shared.greeted ??= new Set();
 
 const optional = (name) => import(`openclaw/plugin-sdk/${name}`).catch(() => ({}));
 

@@ -10,6 +10,14 @@ export function forModel(message) {
   return !(message.role === "assistant" && message.provider === "openclaw");
 }
 
+/** A reply with the text and calls of its `stored` form. Its thinking stays as it is. */
+export function withWordsOf(stored, reply) {
+  const isWords = ({ type }) => type !== "thinking";
+  const words = stored.content.filter(isWords);
+  if (words.length !== reply.content.filter(isWords).length) return reply;
+  return { ...reply, content: reply.content.map((one) => (isWords(one) ? words.shift() : one)) };
+}
+
 /** An output as the bridge gives it, as a result's content. */
 export function toContent({ text, attachments = [] }) {
   const images = attachments.map(({ media_type, data }) => ({

@@ -4,19 +4,22 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout } from "node:timers/promises";
 import { isIncognitoSessionKey, parseAgentSessionKey } from "openclaw/plugin-sdk/routing";
 import { getSessionEntry, resolveStorePath } from "openclaw/plugin-sdk/session-store-runtime";
-import { sessionManager } from "./internals.mjs";
+import { arranged, isFolded, isRecord, replacements, unfolded } from "./fold.mjs";
+import { sessionManager, shared } from "./internals.mjs";
 import { forModel, identity } from "./messages.mjs";
 
 // The most that OpenClaw's reader allows.
 const MOST = { maxBytes: 64 * 1024 * 1024, maxEvents: 10_000 };
 // OpenClaw loads no more than this of a transcript for each token of the model's window.
 const BYTES_PER_TOKEN = 8;
-const SMALL_DETAILS = 1000;
 const INDEX_WAIT_MS = 60_000;
 // Inside an engine's callbacks, reads stop short of the running turn. This context is outside them.
 const unfenced = AsyncLocalStorage.snapshot();
 
 export class Session {
+  /** Whether the transcript was found to leave out messages for which no record stands. */
+  isRewound = false;
+
   /**
    * Returns null for a conversation that is left to OpenClaw: an incognito one, which must not
    * reach the archive, or a throwaway copy made for a memory flush or a skill review.
@@ -41,13 +44,19 @@ export class Session {
 
   /** How the bridge knows it. A key outlives its conversations; the id does not. */
   get names() {
-    const parent = this.entry.forkSource?.sessionId;
+    const parent = this.entry.previousSessionId ?? this.entry.forkSource?.sessionId;
     return { host: "openclaw", session: this.target.sessionId, ...(parent && { parent }) };
+  }
+
+  /** The names of the tools that its latest turn had, if OpenClaw has noted them. */
+  get toolNames() {
+    return this.entry.systemPromptReport?.tools?.entries?.map(({ name }) => name);
   }
 
   /** What the model would be sent, from the last compaction on. */
   async context() {
-    return contextOf(await this.#read((reader) => reader.openModelContext(this.target)));
+    const stored = await this.#stored();
+    return arranged((await this.#rewound(stored)) ?? stored);
   }
 
   /** The stored form of the latest `count` messages, and maybe a few more, by identity. */
@@ -62,6 +71,8 @@ export class Session {
    * is stored, not what is sent, and the first thing to go is the user's task.
    */
   async uncapped(messages, window) {
+    const rewound = await this.#rewound(messages);
+    if (rewound) return beforePrompt(rewound);
     let capped = false;
     const maxBytes = Math.min(window * BYTES_PER_TOKEN, MOST.maxBytes);
     const loaded = await this.#tail({ maxBytes, onTruncated: () => (capped = true) });
@@ -71,26 +82,42 @@ export class Session {
     // What the user's own `historyLimit` drops stays dropped.
     const reply = contextOf(loaded).find((message) => message.stopReason === "toolUse");
     if (reply && !isGiven(reply)) return messages;
-    const whole = await this.context();
+    const whole = await this.#stored();
     const joint = whole.findIndex(isGiven);
     // With nothing in common, all but the new prompt was left out.
-    if (joint < 0) return whole.slice(0, Math.max(0, whole.findLastIndex(isPrompt)));
+    if (joint < 0) return beforePrompt(whole);
     return [...whole.slice(0, joint), ...messages.slice(given.get(identity(whole[joint])))];
   }
 
-  /** What `rewriteTranscriptEntries` needs to put these messages in place of their stored forms. */
-  async replacements(messages) {
+  /** What `rewriteTranscriptEntries` needs to make the context what `project` makes of it. */
+  async replacements(project) {
+    const stored = await this.#stored();
+    const wanted = await project(arranged((await this.#rewound(stored)) ?? stored));
     const branch = (await this.#read((reader) => reader.openAsync(this.target))).getBranch();
-    const entries = branch.filter((entry) => entry.message);
-    const stored = Map.groupBy(entries, (entry) => identity(entry.message));
-    return messages.flatMap((message) => {
-      const [entry, twin] = stored.get(identity(message)) ?? [];
-      if (!entry || twin) return [];
-      // `details` often holds the output a second time. The original entry keeps it.
-      const { details, ...rest } = entry.message;
-      const kept = JSON.stringify(details ?? "").length < SMALL_DETAILS ? entry.message : rest;
-      return { entryId: entry.id, message: { ...kept, content: message.content } };
-    });
+    return replacements(branch, stored, wanted);
+  }
+
+  async #stored() {
+    return contextOf(await this.#read((reader) => reader.openModelContext(this.target)));
+  }
+
+  /**
+   * The context with its folded messages back, if a rewind or a fork has cut off their record.
+   * Both give the session a new id, so its whole transcript need not be read on every turn.
+   */
+  async #rewound(messages) {
+    const { sessionId } = this.target;
+    const isCopy = this.entry.previousSessionId || this.entry.forkSource;
+    if (!isCopy || shared.intact.has(sessionId) || messages.some(isRecord)) return null;
+    const manager = await this.#read((reader) => reader.openAsync(this.target));
+    const stored = contextOf(manager);
+    const entries = manager.getBranch().filter(({ message }) => message && isFolded(message));
+    for (const entry of entries) entry.message = unfolded(entry.message);
+    const whole = contextOf(manager);
+    this.isRewound = whole.length > stored.length && !stored.some(isRecord);
+    if (this.isRewound) return whole;
+    shared.intact.add(sessionId);
+    return null;
   }
 
   #tail(limits) {
@@ -117,6 +144,6 @@ function contextOf(manager) {
   return manager.buildSessionContext().messages.filter(forModel);
 }
 
-function isPrompt(message) {
-  return message.role === "user";
+function beforePrompt(messages) {
+  return messages.slice(0, Math.max(0, messages.findLastIndex(({ role }) => role === "user")));
 }
