@@ -7,7 +7,7 @@ import pytest
 
 from tests.hosts.provider import DONE, SUMMARY
 from tests.hosts.sandbox import until
-from tests.hosts.task import PROMPT, WRITTEN, log, markers, needle, once, shrank
+from tests.hosts.task import PROMPT, log, markers, needle, once, shrank
 
 GO_ON = "Please go on."
 
@@ -430,8 +430,8 @@ def test_fold(host, task, provider):
 
 def test_fold_survives(host, task, provider):
     """An undo, a kill, a fork, a resume, a rewind and a native compaction, one after another."""
-    step = provider.count(log(0, WRITTEN * 5 // 2))
-    nearly_fill = task.write_until(lambda request: request.tokens > host.limit - 2 * step - 2000)
+    # With more than a quarter of the room left, /prune folds nothing.
+    nearly_fill = task.write_until(lambda request: request.tokens > 0.8 * host.limit)
     provider.script(nearly_fill)
     session = host.open()
     session.turn(PROMPT)
@@ -476,7 +476,7 @@ def test_fold_survives(host, task, provider):
 
     assert not provider.summaries
     provider.script(*(task.write() for _ in range(5)))  # Some hosts will not summarise less.
-    session.turn(GO_ON)
+    session.turn(GO_ON, "Prune")
     session.command("/compact")
     by_id = host.recall({"id": lost[1]})
     provider.script(by_id)
