@@ -114,19 +114,28 @@ def _files(rows: Sequence[_Row]) -> Iterator[Markup]:
     if not uses:
         return
     by_name = sorted(uses, key=lambda file: re.split(r"[/\\]", file.lower())[::-1])
-    listed = ([path(file), tag("span.uses", *map(_use, uses[file]))] for file in by_name)
+    listed = ([path(file), _uses(file, uses[file])] for file in by_name)
     title = f"What stays of each read and edit of {preview.counted(len(uses), 'file')}, by name"
     opened = {"open": ""} if len(uses) <= _OPEN_FILES else {}
-    yield tag("details", tag("summary", title), table(["File", ""], listed, "files"), **opened)
+    yield tag(
+        "details", tag("summary", title), table(["File", "In order"], listed, "files"), **opened
+    )
 
 
-def _use(row: _Row) -> Markup:
-    fate, text = preview.fate(row.decision), row.exchange.output.text
-    if row.exchange.action.edits:
-        words = "edit folded" if fate == "folded" else "edit kept"
+def _uses(file: str, rows: Sequence[_Row]) -> Markup:
+    return tag("span.uses", *(_use(file, row) for row in rows))
+
+
+def _use(file: str, row: _Row) -> Markup:
+    fate, text, action = preview.fate(row.decision), row.exchange.output.text, row.exchange.action
+    if file in action.edits:
+        fate = "folded" if fate == "folded" else "kept"  # Only a fold changes a call.
+        words = f"edit {fate}"
     elif fate in ("shortened", "restored"):
         kept = sum(_lines(text[start:end]) for start, end in row.kept)
         words = f"{min(kept, _lines(text)):,} of {preview.counted(_lines(text), 'line')}"
+        if (files := len(set(action.reads))) > 1:
+            words += f" from {files} files"
     else:
         words = f"read {fate}"
     return tag(f"span.fate.{fate}", row.link(words))
