@@ -129,16 +129,11 @@ def _comparison(args: argparse.Namespace) -> "Comparison":
 
 def _replay(comparison: "Comparison", paths: list[Path], args: argparse.Namespace) -> None:
     """A session that was merely found may be skipped; one that the user named may not."""
-    from rich.progress import track
-
     from jev_prune.lab.replay import workers
 
-    console = terminal.console(stderr=True)
-    quiet = not console.is_terminal
     jobs = args.jobs or (workers.usual_jobs(len(paths)) if args.scorer == "local" else 1)
     with closing(workers.replay_all(comparison.study, paths, jobs)) as outcomes:
-        shown = track(paths, "Replaying", console=console, transient=True, disable=quiet)
-        for path, outcome in zip(shown, outcomes, strict=True):
+        for path, outcome in zip(terminal.progress(paths, "Replaying"), outcomes, strict=True):
             if not isinstance(outcome, InputError):
                 if outcome:
                     comparison.add(outcome)
