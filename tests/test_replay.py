@@ -302,7 +302,8 @@ def test_a_damaged_session_is_skipped_only_if_it_was_not_named(cli, saved, tmp_p
         (["--window", "10"], "at least 2,000"),
         (["--price", "nan"], "not a price"),
         (["--jobs", "0"], "at least 1"),
-        (["--html", "/no/such/folder/page.html"], "not a folder"),
+        (["--html", "/no/such/folder/page.html"], "a folder that exists"),
+        (["--html", "."], "must name a file"),
         ([], "nothing to"),
     ],
 )

@@ -82,8 +82,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--jobs must be at least 1")
     if args.html == "-" and args.json:
         raise InputError("--html - and --json cannot share standard output")
-    if args.html and not Path(args.html).parent.is_dir():
-        raise InputError(f"{Path(args.html).parent} is not a folder")
+    if args.html and (Path(args.html).is_dir() or not Path(args.html).parent.is_dir()):
+        raise InputError(f"--html must name a file in a folder that exists, not {args.html}")
     paths = transcripts.find(args.paths)
     for path in paths:
         options.refuse_overwriting(str(path), args.html or "-")

@@ -6,6 +6,7 @@ from jev_prune.lab.replay.script import Script
 from jev_prune.lab.replay.steps import Entry
 from jev_prune.lab.training.facts import readable
 from jev_prune.model.conversation import Call, Output, Text
+from jev_prune.pruning import ledger
 from jev_prune.pruning.voices import voice_of, without_notes
 
 TOKENS_PER_NAME = 25
@@ -24,7 +25,8 @@ def typed(entry: Entry) -> str:
     item = entry.item
     if not (isinstance(item, Text) and item.kind == "user" and voice_of(item) == "user"):
         return ""
-    return "" if item.text.startswith(_SUMMARY_HEADING) else without_notes(item.text)
+    is_made = item.text.startswith(_SUMMARY_HEADING) or ledger.id_in(item.text)
+    return "" if is_made else without_notes(item.text)
 
 
 def summary(script: Script, old: Sequence[Entry], size: int) -> Entry:
