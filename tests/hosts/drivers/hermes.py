@@ -114,6 +114,8 @@ class Hermes(Driver):
         self.home = self.sandbox.home / ".hermes"
         self.config = self.home / "config.yaml"
         self.sandbox.write(self.home / ".update_check", {"ts": time.time(), "behind": 0})
+        # Hermes would load every root certificate for each request, which takes half of its time.
+        self.sandbox.env["SSL_CERT_DIR"] = str(self.sandbox.root / "tmp")
         self.set()
 
     def set(self, **sections):
