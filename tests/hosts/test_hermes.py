@@ -232,6 +232,22 @@ def test_the_terminal(host, task, provider):
     assert len(provider.requests) == sent
 
 
+def test_the_full_screen_tui(host, task, provider):
+    """Its status bar forgets a line after four seconds, so ours must be among the messages."""
+    provider.script(task.fill())
+    terminal = Terminal(host.sandbox, "hermes", "--tui", rows=70)
+    terminal.wait_for("ready │ small")
+    terminal.submit(PROMPT)
+    terminal.wait_for("Always prune")
+    terminal.press("Escape")
+    terminal.wait_for(r"jev-prune: paused[\s\S]*ready │ small")
+    terminal.submit(GO_ON)
+    terminal.wait_for(rf"{GO_ON}[\s\S]*1\. Prune")
+    terminal.press("Enter")
+    terminal.wait_for(rf"jev-prune: pruned[\s\S]*{DONE}")
+    assert_pruned(provider)
+
+
 def test_every_headless_form(host, task, provider):
     """`chat -q` has a callback for questions but no dialog, and `-t` drops an engine's tools."""
     provider.script(task.fill())

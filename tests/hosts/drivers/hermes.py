@@ -43,7 +43,8 @@ class Rpc(Session):
         message = self._hermes.receive()
         event = message.get("params", {})
         kind, payload = event.get("type"), event.get("payload") or {}
-        if kind == "status.update" or payload.get("status") in ("interrupted", "error"):
+        has_failed = payload.get("status") in ("interrupted", "error")
+        if kind in ("status.update", "review.summary") or has_failed:
             self._shown.append(payload.get("text") or "")
         assert kind != "error", payload
         if kind in ("clarify.request", "message.complete") and event["session_id"] == self.live:

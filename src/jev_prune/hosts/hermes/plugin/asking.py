@@ -1,4 +1,4 @@
-"""The question and the pause, on whichever of Hermes's surfaces an agent runs."""
+"""Notices, the question and the pause, on whichever of Hermes's surfaces an agent runs."""
 
 import inspect
 import sys
@@ -11,6 +11,17 @@ _ONESHOT = "hermes_cli.oneshot"
 _UNDELIVERED = "[clarify prompt could not be delivered]"
 # Hermes reports a time-out or a cancellation as if the user had typed it.
 _NO_ANSWER = ("[user did not respond", "The user did not provide", "The user cancelled")
+
+
+def tell(agent: Any, text: str) -> None:
+    """The TUI and the desktop app show a status for a moment only, but keep a review's line."""
+    lasting = getattr(agent, "background_review_callback", None)
+    if lasting and _surface(agent).startswith("tui_gateway."):
+        lasting(text)
+    elif hasattr(agent, "_emit_status"):
+        agent._emit_status(text)
+    else:
+        print(text, file=sys.stderr)
 
 
 def is_attended(agent: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 from agent.context_compressor import ContextCompressor
 
-from . import bridge, history
+from . import asking, bridge, history
 from .bridge import BridgeError, Json, failure_notice
 from .session import Session
 from .stack import callers
@@ -57,7 +57,7 @@ class Engine(ContextCompressor):
         self._bound_id = ""
         self._turns = Turns(agent, self) if agent and not obstacle else None
         self._obstacle, self._is_told = obstacle, False
-        self._tell = getattr(agent, "_emit_status", partial(print, file=sys.stderr))
+        self._tell = partial(asking.tell, agent)
 
     def __deepcopy__(self, _: object) -> "Engine":
         """Hermes copies the registered engine for each agent that it makes."""
@@ -224,7 +224,7 @@ def self_check(_: object) -> None:
         sys.exit(str(error))
     enabled = str((config.get("compression") or {}).get("enabled", True)).lower()
     manual = "" if enabled in ("true", "1", "yes") else "; only by /prune, as compression is off"
-    print(f"loads the plugin and reaches the bridge{manual}")
+    print(f"the plugin loads and reaches Python{manual}")
 
 
 def _is_off() -> bool:

@@ -76,7 +76,7 @@ class Turns:
         return _running.get() is not self
 
     def notify(self, text: str) -> None:
-        self.agent._emit_status(text)
+        asking.tell(self.agent, text)
 
     def counted(self, usage: Json) -> None:
         names = {"input": "prompt", "output": "completion", "cached": "cache_read"}
