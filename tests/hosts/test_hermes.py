@@ -4,11 +4,12 @@ import contextlib
 import json
 import re
 import sqlite3
+import subprocess
 
 import pytest
 
 from tests.hosts.drivers.hermes import PYTHON, Hermes, LaterHermes
-from tests.hosts.provider import DONE, Call
+from tests.hosts.provider import DONE, SUMMARY, Call
 from tests.hosts.sandbox import JsonLines, until
 from tests.hosts.task import PROMPT, RECORD, log, markers, needle, once
 from tests.hosts.test_scenarios import (
@@ -79,16 +80,25 @@ def test_a_fold_with_thinking(host, task, provider):
 
 
 @pytest.mark.parametrize("when_full", ["prune"])
-def test_preview_shows_what_the_model_sees(host, task, provider):
+def test_a_fold_shows_in_preview_and_ends_with_the_plugin(host, task, provider):
     is_folded = task.write_until(lambda request: RECORD in request.text("user"))
     provider.script(task.read(), is_folded, task.fill())
-    host.open().turn(PROMPT)
+    session = host.open()
+    session.turn(PROMPT)
     last = provider.tasks[-1]
     assert markers(last)
     report = json.loads(host.sandbox.cli("preview", "--json").stdout)
     assert len(report["decisions"]) == len(last.outputs)
     assert report["tokens_before"] < last.tokens
     assert "as the model sees it" in host.sandbox.cli("preview").stdout
+
+    original = session.id
+    session.close()
+    host.sandbox.cli("uninstall", "hermes")
+    host.open(resume=original).turn(GO_ON)
+    assert SUMMARY in provider.tasks[-1].text()
+    assert RECORD not in provider.tasks[-1].text()
+    assert not provider.refused
 
 
 @pytest.mark.parametrize("when_full", ["prune"])
@@ -356,6 +366,18 @@ def test_a_private_interface_is_gone(bare_host, task, provider):
     assert not provider.summaries
     assert not any(map(markers, provider.requests))
     assert "recall" not in provider.tasks[-1].tools
+
+
+def test_the_gateway_that_install_offers(bare_host, task, provider):
+    host, upstream = bare_host, f"{provider.url}/v1"
+    command = ["jev-prune", "gateway", "--upstream", upstream, "--port", "0"]
+    gateway = host.sandbox.spawn(*command, stdout=subprocess.PIPE, text=True)
+    address = host.sandbox.cleanup.enter_context(gateway.stdout).readline().strip()
+    host.set(compression={"enabled": False}, platform_toolsets={"cli": ["file", "terminal"]})
+    host.config.write_text(host.config.read_text().replace(upstream, address))
+    provider.script(task.fill(rounds=2))
+    assert DONE in host.headless(PROMPT).stdout
+    assert_pruned(provider)
 
 
 @pytest.mark.parametrize("driver", [LaterHermes])

@@ -14,7 +14,7 @@ from jev_prune.transcripts import openclaw as transcripts
 from tests.hosts.drivers.openclaw import TOKEN, OpenClaw
 from tests.hosts.provider import DONE, SUMMARY, Call
 from tests.hosts.sandbox import until
-from tests.hosts.task import PROMPT, RECORD, log, markers, needle
+from tests.hosts.task import PROMPT, RECORD, WRITTEN, log, markers, needle
 from tests.hosts.test_scenarios import (
     GO_ON,
     assert_pruned,
@@ -146,16 +146,12 @@ def test_the_task_outlives_the_cap_after_uninstall(host, task, provider):
 # The fold
 
 
-def fold(host, task, provider):
-    provider.script(task.write_until(lambda request: RECORD in request.text("user")))
-    session = host.open()
-    session.turn(PROMPT)
-    return session
-
-
 @standing("prune")
 def test_a_fold_is_read_from_the_transcript_and_outlives_the_plugin(host, task, provider):
-    session = fold(host, task, provider)
+    """The folded messages alone are over OpenClaw's cap on history."""
+    provider.script(task.write_until(lambda _: len(task.written) * WRITTEN > 10 * host.window))
+    session = host.open()
+    session.turn(PROMPT)
     folded = provider.tasks[-1]
     address = f"{store_of(session)}#{session.row()['sessionId']}"
     report = json.loads(host.sandbox.cli("preview", address, "--json").stdout)
@@ -197,7 +193,9 @@ def test_a_fold_with_bound_thinking_and_then_a_summary(bare_host, task, provider
     host = bare_host
     host.use_messages_api()
     host.install("prune")
-    session = fold(host, task, provider)
+    provider.script(task.write_until(lambda request: RECORD in request.text("user")))
+    session = host.open()
+    session.turn(PROMPT)
     assert_recalls_a_write(host, task, session)
     provider.script(task.write(), task.write())
     session.turn(GO_ON)
@@ -405,10 +403,11 @@ def test_a_question_holds_up_only_its_own_session(host, task, provider):
 
 def test_no_marker_goes_to_an_agent_that_cannot_recall(host, task, provider):
     host.reconfigure("tools", "deny", to=["recall"])
-    provider.script(task.fill())
     session = host.open()
-    session.turn(PROMPT)
+    session.turn("Hello.")
     assert "does not allow the recall tool" in session.notices()
+    provider.script(task.fill())
+    session.turn(PROMPT)
     sent = len(provider.requests)
     session.command("/prune")
     session.turn(GO_ON)

@@ -30,7 +30,8 @@ _SMALLEST_WINDOW = 64_000
 _CANNOT = "cannot prune in this Hermes"
 _USE_THE_GATEWAY = (
     "Use the gateway instead: run `jev-prune uninstall hermes`, then `jev-prune gateway --upstream "
-    "URL` with your provider's base URL, and set `model.base_url` to the address that it prints"
+    "URL` with your provider's base URL. In config.yaml, set `model.base_url` to the address that "
+    "it prints, and `compression.enabled` to false"
 )
 
 Before = dict[str, str | None]
@@ -86,7 +87,8 @@ class Hermes(Installer):
         with contextlib.suppress(OSError):  # It stays if other plugins are in it.
             self.folder.parent.rmdir()
         user.say(f"Removed {self.folder}, and its name from {_config()}.")
-        user.say("Pruned sessions still open, with their whole history back.")
+        user.say("Pruned and folded sessions still open, with their whole history back.")
+        user.say("Hermes will summarise any that no longer fits.")
 
     def check(self) -> str:
         self.check_staged(*self.shim())
@@ -94,10 +96,7 @@ class Hermes(Installer):
             return self.run(NAME).strip().splitlines()[-1]
         except HostError as error:
             if _CANNOT in str(error):
-                obstacle = next(
-                    line for line in reversed(str(error).split("\n")) if _CANNOT in line
-                )
-                cause = obstacle.partition(_CANNOT)[2]
+                cause = str(error).rpartition(_CANNOT)[2].partition("\n")[0]
                 raise HostError(f"the plugin {_CANNOT}{cause} {_USE_THE_GATEWAY}") from None
             if "invalid choice" not in str(error):
                 raise
