@@ -56,6 +56,10 @@ _AS_HEX = bytes(
     for byte in range(256)
 )
 
+_WORTH_REMEMBERING = 64
+_MOST_REMEMBERED = 20_000
+_REMEMBERED: dict[int, int] = {}
+
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
 
 # Pixels for each token, and the most tokens that an image costs once it is scaled down.
@@ -96,6 +100,18 @@ def pairs(text: str) -> bytes:
 
 
 def of_text(text: str, model: str = "") -> int:
+    """Each request repeats the last, so long texts are remembered. A hash keeps none alive."""
+    if len(text) < _WORTH_REMEMBERING:
+        return _estimated(text, model)
+    key = hash((text, model))
+    if (known := _REMEMBERED.get(key)) is None:
+        if len(_REMEMBERED) >= _MOST_REMEMBERED:
+            _REMEMBERED.clear()
+        known = _REMEMBERED[key] = _estimated(text, model)
+    return known
+
+
+def _estimated(text: str, model: str) -> int:
     costs = pairs(text).translate(_costs(model))
     # The low half of a checksum is the sum of up to 256 bytes, ten times as fast as `sum`.
     total = adler32(costs[:256], 0) & 0xFFFF
