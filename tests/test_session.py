@@ -141,6 +141,16 @@ def test_bad_arguments_are_named(arguments, named):
         Session(*arguments)
 
 
+@pytest.mark.parametrize("argument", ["model", "store", "scorer", "usage", "error", "overhead"])
+def test_an_argument_of_the_wrong_type_is_named(argument):
+    wrong = {argument: 1.5}
+    with pytest.raises(InputError, match=f"{argument} must be"):
+        if argument in ("model", "store", "scorer"):
+            Session("s", LIMIT, **wrong)
+        else:
+            Session("s", LIMIT).fit([], **wrong)
+
+
 def test_a_frameworks_own_overflow_error_is_known_by_its_class():
     class ContextWindowExceededError(Exception):
         pass

@@ -57,6 +57,10 @@ class Session:
             )
         if type(limit) is not int or limit <= 0:
             raise InputError(f"limit must be a whole number of tokens above 0, not {limit!r}")
+        _require(isinstance(model, str | None), "model must be a model's name", model)
+        _require(isinstance(store, str | Path | None), "store must be a path or a URL", store)
+        is_scorer = isinstance(scorer, str | None) or hasattr(scorer, "score")
+        _require(is_scorer, "scorer must be a name or a Scorer", scorer)
         self.name, self.limit = name, limit
         self.last_prune: Report | None = None
         """The report of the latest prune that this object made."""
@@ -89,6 +93,7 @@ class Session:
         format: the history's format, if it should not be recognised by its content.
         """
         if error is not None:
+            _require(isinstance(error, BaseException), "error must be an exception", error)
             if not is_overflow(error):
                 raise error
             self._learn_limit(error)
@@ -141,7 +146,9 @@ class Session:
 
     def recall(self, arguments: str | Mapping[str, Any]) -> recalls.Answer:
         """The same answer with its images and documents, and whether it reports a mistake."""
-        return recalls.answer(self._store(), parts.arguments_of(arguments), self._full_name)
+        answer = recalls.answer(self._store(), parts.arguments_of(arguments), self._full_name)
+        # Providers refuse an empty text part, which is what a lone image would have beside it.
+        return answer if answer.text else replace(answer, text="[no text]")
 
     async def arun_recall_tool(self, arguments: str | Mapping[str, Any]) -> str:
         return await asyncio.to_thread(self.run_recall_tool, arguments)
@@ -195,15 +202,20 @@ def is_overflow(error: BaseException) -> bool:
     return overflow.limit_in(f"{getattr(error, 'code', '')} {error}") is not None
 
 
+def _require(holds: bool, rule: str, given: object) -> None:
+    """Only the type is named, since a value may hold a key or a password."""
+    if not holds:
+        raise InputError(f"{rule}, not {type(given).__name__}")
+
+
 def _usage_of(given: Any, format: str) -> Usage:
     if isinstance(given, Usage):
         return given
     if type(given) is int and given >= 0:
         return Usage(given)
-    try:
-        fields = parts.plain(given)
-    except TypeError as error:
-        raise InputError(f"usage must be a reply, its usage or a number: {error}") from None
+    is_object = isinstance(given, dict) or hasattr(given, "model_dump")
+    _require(is_object, "usage must be a reply, its usage or a whole number from 0 up", given)
+    fields = parts.plain(given)
     read = formats.get(format).usage
     found = read(fields) or read({"usage": fields, "usageMetadata": fields})
     return found or counts.of_counts(fields) or Usage(0)

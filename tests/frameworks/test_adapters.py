@@ -1,6 +1,7 @@
 """What every adapter must do, with a real agent of its framework."""
 
 import contextlib
+from itertools import product
 
 import pytest
 
@@ -58,10 +59,11 @@ def test_an_overflow_is_recovered_from(start, provider, framework, wire, mode):
     story.assert_untouched(driver.stored("ticket"), steps)
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("framework", WIRES)
+@pytest.mark.parametrize(
+    ("framework", "mode"), sorted(set(product(WIRES, MODES)) - {("litellm", "stream")})
+)
 def test_the_providers_count_is_used(start, provider, framework, mode):
-    """This provider counts twice what we would estimate."""
+    """This provider counts twice what we would estimate. LiteLLM's streams give us no count."""
     provider.bytes_per_token, provider.window = 1.6, 32_000
     provider.script(*story.reads(range(12)))
     assert start(framework, mode=mode, limit=28_000).say(PROMPT, "ticket") == DONE

@@ -206,9 +206,9 @@ def test_the_retry_after_an_overflow_is_pruned(client, provider, kind):
 @every_client
 @whole_and_streamed
 def test_the_providers_count_is_used(client, provider, kind, streams):
-    """This provider counts twice what we would estimate."""
-    provider.bytes_per_token, provider.window = 1.6, 18_000
-    provider.script(*story.reads(range(8)))
+    """By our estimate these reads never reach the limit."""
+    provider.bytes_per_token, provider.window = 1.6, 100_000
+    provider.script(*story.reads(range(6)), *[Call("write", {"text": "."}) for _ in range(5)])
     client(kind, streams=streams).say(PROMPT)
     assert not provider.refused and story.cache_breaks(provider.tasks)
 

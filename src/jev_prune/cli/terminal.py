@@ -35,9 +35,9 @@ def progress(things: Sequence[T], doing: str) -> Iterable[T]:
     from rich.progress import track
 
     shown_on = console(stderr=True)
-    return (
-        track(things, doing, console=shown_on, transient=True) if shown_on.is_terminal else things
-    )
+    if not shown_on.is_terminal:
+        return things
+    return track(things, doing, console=shown_on, transient=True)
 
 
 def note(text: str) -> None:
