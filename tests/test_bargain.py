@@ -127,3 +127,10 @@ def test_the_runs_chosen_are_the_best_there_are(seed):
     best, kept = bargain._best_runs(gains, gap)
     assert best == pytest.approx(total(kept))
     assert best == pytest.approx(max(map(total, itertools.product([True, False], repeat=7))))
+
+
+def test_a_fold_counts_what_the_messages_among_its_steps_free():
+    notes = [f"<task-notification>{source(f'job{n}', 60)}</task-notification>" for n in range(12)]
+    steps = [*itertools.chain(*zip(notes, FILLER, strict=True)), "Go on.", read("cart")]
+    _, plan = pruned(steps, Knowing(), Goal(24_000, 22_000))
+    assert 19_000 < plan.tokens_after <= 24_000

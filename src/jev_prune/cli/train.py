@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     cuts = [cut for path, stretch in read for cut in examples_of(stretch, path.parent.name)]
     options.write(args.output, fit(cuts).dumps())
     terminal.note(
-        f"Trained on {len(cuts):,} cuts of {len(paths):,} session(s). To use the weights, give"
+        f"Trained on {len(paths):,} session(s). To use the weights, give"
         " their path as the `weights` setting."
     )
     return 0
@@ -47,13 +47,9 @@ def stretches(
     paths: Sequence[Path], named: Sequence[str], doing: str
 ) -> Iterator[tuple[Path, Conversation]]:
     """Each context between compactions. Only a session that the user named must be sound."""
-    from rich.progress import track
-
     from jev_prune import transcripts
 
-    console = terminal.console(stderr=True)
-    quiet = not console.is_terminal
-    for path in track(paths, doing, console=console, transient=True, disable=quiet):
+    for path in terminal.progress(paths, doing):
         try:
             for stretch in transcripts.stretches("-" if str(path) == "-" else path):
                 yield path, stretch

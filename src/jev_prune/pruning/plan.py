@@ -5,6 +5,8 @@ thinking, and folds old steps. The last two are used only as far as the goal nee
 goal sets a price: then whatever is not worth its tokens goes.
 """
 
+import functools
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -30,7 +32,6 @@ from jev_prune.pruning.shorten import shorten
 from jev_prune.pruning.survey import Survey, size_of
 
 _SETTLED = "settled by an earlier prune"
-_FOLD_ATTEMPTS = 4
 _LINES_SHARE = 0.02
 _CLOSINGS_SHARE = 0.025
 _NOTES_SHARE = 0.4
@@ -248,40 +249,47 @@ def _with_fold(
     order: list[Candidate],
     folder: Folder,
 ) -> Plan:
-    """Fold the `first` candidates, and as few more as bring the plan down to `least`.
-
-    A record is measured once made.
-    """
-    target = unfolded.target
-    room = _record_room(target)
-    chosen = set(first)
-    waiting = [each for each in reversed(order) if not (each.is_old_skill or each.index in chosen)]
-    plan = unfolded
-    if chosen:
-        plan = replace(unfolded, fold=folder.fold(candidates.with_their_messages(chosen), room))
-    for attempt in range(_FOLD_ATTEMPTS):
-        excess = _least(plan) - least
-        if excess <= 0 or not waiting:
-            break
-        excess += attempt * room.lines
-        while waiting and (excess > 0 or attempt == _FOLD_ATTEMPTS - 1):
-            chosen.add(waiting[-1].index)
-            excess -= waiting.pop().tokens
-        plan = replace(unfolded, fold=folder.fold(candidates.with_their_messages(chosen), room))
-
-    # When that is not enough, the record gives up what it can do without, in this order.
-    leaving = candidates.with_their_messages(chosen) | candidates.all_messages()
+    """Fold the `first` candidates, and as few more as bring the plan down to `least`."""
+    room = _record_room(unfolded.target)
+    others = [each.index for each in order if not (each.is_old_skill or each.index in first)]
+    messages = candidates.all_messages()
     old_skills = {candidate.index for candidate in order if candidate.is_old_skill}
-    for smaller, more in (
-        (Room(room.lines // 4, room.closings // 4, room.notes // 2), set()),
-        (Room(0, 0, room.notes // 8), set()),
-        (Room(0, 0, 0), old_skills),
+
+    def folding(size: Room, chosen: Collection[int]) -> Plan:
+        if not chosen:
+            return unfolded
+        return replace(unfolded, fold=folder.fold(candidates.with_their_messages(chosen), size))
+
+    # When folding every step is not enough, the record gives up what it can, in this order.
+    for size, leaving in (
+        (room, set()),
+        (Room(room.lines // 4, room.closings // 4, room.notes // 2), messages),
+        (Room(0, 0, room.notes // 8), messages),
+        (Room(0, 0, 0), messages | old_skills),
     ):
-        if _least(plan) <= target or not (leaving | more):
+        plan = _fewest(functools.partial(folding, size), {*first, *leaving}, others, least)
+        if _least(plan) <= unfolded.target:
             break
-        units = candidates.with_their_messages(leaving | more)
-        plan = replace(unfolded, fold=folder.fold(units, smaller))
     return plan if _least(plan) < _least(unfolded) else unfolded
+
+
+def _fewest(
+    folding: Callable[[Collection[int]], Plan], chosen: set[int], others: list[int], least: int
+) -> Plan:
+    """A step takes messages with it and adds to the record, so what it frees must be measured."""
+
+    @functools.cache
+    def with_more(count: int) -> Plan:
+        return folding({*chosen, *others[:count]})
+
+    def fits(count: int) -> bool:
+        return _least(with_more(count)) <= least
+
+    if fits(0):
+        return with_more(0)
+    if not fits(len(others)):
+        return with_more(len(others))
+    return with_more(bisect_left(range(len(others)), True, key=fits))
 
 
 def validate(plan: Plan) -> None:
