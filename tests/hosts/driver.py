@@ -159,6 +159,10 @@ class Driver(ABC):
         """The `Call` that writes a file, which the host allows. First called before `open`."""
         raise NotImplementedError
 
+    def as_argument(self, content):
+        """How a file's content stands in the arguments of `write`."""
+        return content.strip()
+
     def rewind(self, session, text):
         """Go back to just before the user's last message, `text`. Returns the session to use."""
         raise NotImplementedError

@@ -91,7 +91,7 @@ def assert_recalls_a_write(host, task, session):
     by_id = host.recall({"id": recall_id})
     host.provider.script(by_id)
     session.turn("What did you write there?", "Prune")
-    assert content.strip() in host.provider.tasks[-1].outputs[by_id.id]
+    assert host.as_argument(content) in host.provider.tasks[-1].outputs[by_id.id]
 
 
 # 1. Prune
@@ -210,8 +210,8 @@ def test_not_enough(host, task, provider):
     assert not provider.summaries
     assert all(needle(said) in provider.tasks[-1].text("user") for said in range(1, number))
     session.choose(choices, "Compact")
-    session.finish()
-    session.turn(GO_ON)  # Some hosts ask once the turn has ended.
+    session.finish("Compact")  # Codex's compactor keeps the user's words, so it may be full again.
+    session.turn(GO_ON, "Compact")  # Some hosts ask once the turn has ended.
     assert SUMMARY in provider.tasks[-1].text()
 
 
@@ -400,7 +400,9 @@ def test_forty_rounds(host, task, provider):
     assert prunes == 40
     assert len(provider.tasks) > 2 * prunes, "prunes are too shallow to leave the cache any use"
     assert not provider.refused
-    assert_pruned(provider)
+    assert not provider.summaries
+    assert PROMPT in provider.tasks[-1].text("user")
+    assert markers(provider.tasks[-1])
 
 
 # 8. The fold
@@ -482,7 +484,7 @@ def test_fold_survives(host, task, provider):
     provider.script(by_id)
     session.turn(GO_ON)
     assert SUMMARY in provider.tasks[-1].text()
-    assert lost[0].strip() in provider.tasks[-1].outputs[by_id.id]
+    assert host.as_argument(lost[0]) in provider.tasks[-1].outputs[by_id.id]
     assert not provider.refused
 
 

@@ -257,5 +257,8 @@ class CodexCodeMode(Codex):
         show = 'part.type === "image" ? image(part) : text(part.text)'
         return Call("exec", f"for (const part of ({result}).content) {show};")
 
+    def as_argument(self, content):
+        return json.dumps(content)[1:-1]
+
 
 DRIVERS = [Codex, CodexCodeMode]
