@@ -87,9 +87,7 @@ def read_some(host, task, count=6):
 
 def without_interface(host, name):
     """Make the installed plugin find a part of OpenClaw gone."""
-    file = host.sandbox.state / "plugins/openclaw/internals.mjs"
-    assert f'optional("{name}")' in file.read_text()
-    file.write_text(file.read_text().replace(f'optional("{name}")', 'optional("gone")'))
+    host.edit_plugin("internals.mjs", f'optional("{name}")', 'optional("gone")')
 
 
 def select_their_engine(host, always=True):

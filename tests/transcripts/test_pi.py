@@ -1,5 +1,7 @@
 """Pi's session files, and OpenClaw's events."""
 
+import json
+
 from jev_prune import formats, transcripts
 from jev_prune.model.conversation import (
     Attachment,
@@ -8,7 +10,7 @@ from jev_prune.model.conversation import (
     Thinking,
     Usage,
 )
-from tests.transcripts.samples import PI, PI_SEEN, entry, outline, pi_reply, says
+from tests.transcripts.samples import PI, PI_SEEN, entry, outline, pi_reply, says, store
 
 
 def test_pi_edits_apply_to_the_context_but_not_to_the_history(save):
@@ -32,6 +34,24 @@ def test_openclaw_rewrites_and_notices(save):
     ]
     assert outline(transcripts.read(save(records))) == "fix #100 x() x=cut"
     assert outline(transcripts.history(save(records))) == "fix #100 x() x=one"
+
+
+def test_openclaws_fold_applies_to_the_context_but_not_to_the_history(tmp_path):
+    mark = {"excludeFromContext": True, "jevPruneFolded": True}
+    record = {"role": "custom", "customType": "jev-prune", "content": "record"}
+    records = [
+        *PI[:2],
+        entry("2", "1", message=PI[2]["message"] | mark),
+        entry("3", "2", message=record | {"details": {"carries": PI[3]["message"]}}),
+        entry("6", "3", message=PI[6]["message"]),
+    ]
+    events = [
+        {"session_id": "s", "seq": at, "created_at": 1000, "event_json": json.dumps(record)}
+        for at, record in enumerate(records)
+    ]
+    path = store(tmp_path / "openclaw-agent.sqlite", transcript_events=events)
+    assert outline(transcripts.read(path)) == "record fix #200 done"
+    assert outline(transcripts.history(path)) == PI_SEEN
 
 
 def test_pi_compaction_in_new_and_old_files(save):

@@ -66,18 +66,16 @@ class Gateway:
         self.sandbox = Sandbox(Path(folder.name), OpenClaw.programs())
         self.sandbox.env |= ENV
         self.port = reserve_port(self.sandbox)
-        self._process = self._config = self._env = None
+        self._process = self._config = None
         atexit.register(folder.cleanup)
         atexit.register(self.sandbox.close)
 
-    def serve(self, config, env):
+    def serve(self, config):
         config = config | {"gateway": config["gateway"] | {"port": self.port}}
         config["logging"] = {"file": str(self.sandbox.root / "openclaw.log")}
-        if self._process and env != self._env:
-            self.kill()
         if self._process and config == self._config:
             return
-        self._config, self._env = config, env
+        self._config = config
         before = self._process and self.client.call("config.get")["configRevisionHash"]
         staged = self.sandbox.write(self.sandbox.home / ".openclaw/next.json", config)
         staged.replace(staged.with_name("openclaw.json"))
@@ -93,9 +91,7 @@ class Gateway:
     def _start(self):
         with (self.sandbox.root / "gateway.log").open("w") as log:
             output = {"stdout": log, "stderr": subprocess.STDOUT}
-            self._process = self.sandbox.spawn(
-                "openclaw", "gateway", "run", env=self._env, **output
-            )
+            self._process = self.sandbox.spawn("openclaw", "gateway", "run", **output)
         until(lambda: "] ready" in self.log() or self._process.poll() is not None, self.log)
         assert self._process.poll() is None, self.log()
         self.client = Client(self.sandbox, self.port)
@@ -270,10 +266,17 @@ class OpenClaw(Driver):
 
     def gateway(self):
         gateway = shared_gateway()
-        env = {key: value for key, value in self.sandbox.env.items() if key.endswith("_TIMEOUT")}
-        gateway.serve(self.config(), env)
+        if seconds := self.sandbox.env.get("JEV_PRUNE_BRIDGE_TIMEOUT"):
+            # To give the gateway another environment, and take it back, would cost two starts.
+            self.edit_plugin("bridge.mjs", "process.env.JEV_PRUNE_BRIDGE_TIMEOUT", seconds)
+        gateway.serve(self.config())
         self.sandbox.cleanup.callback(gateway.clear)
         return gateway
+
+    def edit_plugin(self, name, old, new):
+        file = self.sandbox.state / "plugins/openclaw" / name
+        assert old in file.read_text()
+        file.write_text(file.read_text().replace(old, new))
 
     def config(self):
         return json.loads(self.settings().removeprefix(COMMENT))
