@@ -1,6 +1,9 @@
 """Each framework's own traps."""
 
+import asyncio
+
 import agents
+import fastapi
 import litellm
 import openai
 import pydantic_ai
@@ -21,6 +24,7 @@ from jev_prune.integrations import pydantic_ai as for_pydantic_ai
 from jev_prune.integrations import strands as for_strands
 from tests.frameworks import story
 from tests.frameworks.driver import load, read
+from tests.frameworks.drivers.litellm import TOOLS
 from tests.hosts.provider import DONE, Call, Reply
 from tests.hosts.task import PROMPT
 
@@ -175,6 +179,16 @@ def test_strands_default_session_id_is_no_id(tmp_path):
     manager = SnapshotSessionManager(storage=LocalFileStorage(str(tmp_path)))
     with pytest.raises(InputError, match="needs a conversation id"):
         strands_agent(session_manager=manager, context_manager=False)(PROMPT)
+
+
+def test_the_proxy_logs_an_unusable_archive_and_tells_the_client_less(tmp_path, caplog):
+    (tmp_path / "file").touch()
+    callback = for_litellm.JevPruneProxy(LIMIT, store=tmp_path / "file/archive.sqlite")
+    data = {"messages": [], "tools": TOOLS, "litellm_session_id": "ticket"}
+    with pytest.raises(fastapi.HTTPException) as raised:
+        asyncio.run(callback.async_pre_call_hook(None, None, data, "acompletion"))
+    assert raised.value.status_code == 503 and "archive.sqlite" not in raised.value.detail
+    assert "archive.sqlite" in caplog.text
 
 
 def test_litellms_router_can_stand_behind_the_adapter(provider):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from typing import Any, Unpack
 
 from cachetools import LRUCache
@@ -86,10 +87,7 @@ class JevPruneProxy(Adapter, CustomLogger):
         try:
             fitted, key = await asyncio.to_thread(self._fit, data, format, user_api_key_dict)
         except PruneError as error:
-            from fastapi import HTTPException
-
-            is_clients = isinstance(error, InputError | ContextFullError)
-            raise HTTPException(400 if is_clients else 503, str(error)) from error
+            raise _http_error(error) from error
         if key:
             self._under_way[data["litellm_call_id"]] = key
         return fitted
@@ -125,6 +123,16 @@ class JevPruneProxy(Adapter, CustomLogger):
         if key and is_overflow(original_exception):
             # The exception itself would keep the whole request alive.
             _OUTCOMES.note(key, RuntimeError(f"context_length_exceeded: {original_exception}"))
+
+
+def _http_error(error: PruneError) -> Exception:
+    from fastapi import HTTPException  # Only the proxy has it.
+
+    if isinstance(error, InputError | ContextFullError):
+        return HTTPException(400, str(error))
+    # Where the archive is, is no business of a client's.
+    logging.getLogger("jev_prune").error("jev-prune: %s", error)
+    return HTTPException(503, "jev-prune could not prune this request; see the proxy's log")
 
 
 def _session_id(data: Body) -> Any:
