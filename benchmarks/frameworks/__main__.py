@@ -18,7 +18,12 @@ def arguments():
     play.add_argument("--count", type=int, default=20, help="sessions to draw (default: 20)")
     play.add_argument("--seed", type=int, default=1)
     play.add_argument("--model", default="gpt-5.1", help="whose prices and cache to assume")
-    play.add_argument("--weights", type=Path, help="for our scorer, in place of the built-in ones")
+    play.add_argument(
+        "--held-out",
+        type=Path,
+        metavar="FOLDER",
+        help="has NAME.json for the sessions in each folder NAME: weights that never saw them",
+    )
     play.add_argument("--only", default="", help="a pattern for the names of managers")
     play.add_argument("--jobs", type=int, default=2)
     return parser.parse_args()
@@ -38,8 +43,6 @@ def main():
         else:
             from benchmarks.frameworks import sessions
 
-            if args.weights:
-                os.environ["JEV_PRUNE_WEIGHTS"] = str(args.weights.absolute())
             sessions.report(args)
         sandbox.close()
 

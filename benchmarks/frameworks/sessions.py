@@ -1,5 +1,6 @@
 """The same recorded sessions through every manager, scored and billed by `jev_prune.lab.replay`."""
 
+import os
 import random
 import re
 import statistics
@@ -152,23 +153,32 @@ def play(script, names):
     return results
 
 
-def long_scripts(paths, model):
+def _play_recorded(recording, names, held_out):
+    path, script = recording
+    if held_out:
+        os.environ["JEV_PRUNE_WEIGHTS"] = str(held_out.absolute() / f"{path.parent.name}.json")
+    return play(script, names)
+
+
+def long_recordings(paths, model):
     """Only a session that outgrows the threshold tells managers apart."""
     for path in paths:
         script = script_for(path, model)
         size = sum(entry.tokens for step in script.steps for entry in (*step.sent, *step.reply))
         if size > 1.25 * THRESHOLD:
             print(f"{path}: {len(script.steps)} requests, {size:,} tokens", file=sys.stderr)
-            yield script
+            yield path, script
 
 
 def report(args):
     paths = sorted(transcripts.find(args.folders))
     random.Random(args.seed).shuffle(paths)
     names = [name for name in MANAGERS if re.search(args.only, name)]
-    scripts = islice(long_scripts(paths, args.model), args.count)
+    recordings = islice(long_recordings(paths, args.model), args.count)
     with ProcessPoolExecutor(args.jobs) as pool:
-        played = list(pool.map(partial(play, names=names), scripts))
+        played = list(
+            pool.map(partial(_play_recorded, names=names, held_out=args.held_out), recordings)
+        )
     if not played:
         sys.exit(f"no session there is longer than {1.25 * THRESHOLD:,.0f} tokens")
     whole = sum((session[names[0]].tally for session in played), Tally())
