@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,7 @@ from jev_prune.pruning import bargain
 from jev_prune.pruning.plan import Goal
 from jev_prune.pruning.ratings import Needs, Rating, Scores, Span
 from jev_prune.pruning.spans import split
+from jev_prune.scorers.local import LocalScorer
 from jev_prune.settings import Settings
 from jev_prune.store import Store
 from tests.builders import Use, conversation, source
@@ -134,3 +136,34 @@ def test_a_fold_counts_what_the_messages_among_its_steps_free():
     steps = [*itertools.chain(*zip(notes, FILLER, strict=True)), "Go on.", read("cart")]
     _, plan = pruned(steps, Knowing(), Goal(24_000, 22_000))
     assert 19_000 < plan.tokens_after <= 24_000
+
+
+def test_a_later_fold_knows_the_calls_that_an_earlier_one_took_out():
+    check = {"command": "cargo nextest run --workspace --no-fail-fast"}
+    runs = [Use(f"check{n}", "ok", "bash", check) for n in range(6)]
+
+    class Listening(LocalScorer):
+        def score(self, conversation, exchanges, room):
+            self.folded, self.exchanges = conversation.folded, exchanges
+            self.forgetful = super().score(replace(conversation, folded=()), exchanges, room)
+            self.scores = super().score(conversation, exchanges, room)
+            return self.scores
+
+    def worth(scores, position):
+        needs = scores.needs()
+        return sum(needs.worths[need] for need in needs.in_calls[position])
+
+    goal, scorer = Goal(9_000, 8_000, price=PRICE), Listening()
+    messages = conversation([*runs, *FILLER], closing="")
+    with Store(None) as store:
+        pruner = Pruner(store, Settings(), "session", Knowing(nextest=1))
+        messages = pruner.apply(pruner.plan(pruner.survey(formats.read(messages)), goal), messages)
+        messages += conversation([write(f"later{n}") for n in range(12)])[1:]
+        pruner.scorer = scorer
+        pruner.plan(pruner.survey(formats.read(messages)), goal)
+
+    calls = [(each.call.name, each.call.arguments) for each in scorer.folded]
+    assert calls.count(("bash", check)) == 5
+    assert ("write", FILLER[0].arguments) in calls
+    (kept,) = (each.position for each in scorer.exchanges if each.call.name == "bash")
+    assert worth(scorer.scores, kept) > 1.5 * worth(scorer.forgetful, kept)

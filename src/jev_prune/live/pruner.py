@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from jev_prune.errors import InputError
 from jev_prune.model import tokens
 from jev_prune.model.conversation import Conversation, Output, Text, Thinking
 from jev_prune.pruning.foldable import Foldable, foldable_of, may_have_record
+from jev_prune.pruning.folded_calls import folded_calls
 from jev_prune.pruning.keys import digest, fingerprint
 from jev_prune.pruning.markers import VIA_TOOL
 from jev_prune.pruning.originals import restore_all
@@ -107,9 +108,12 @@ class Pruner:
 
     def plan(self, surveyed: Surveyed, goal: Goal) -> Plan:
         self.scorer = self.scorer or scorer_for(self.settings)
-        rate = self.scorer.score
+        measured = surveyed.survey
         foldable = None if goal.least is None else surveyed.foldable
-        return make_plan(surveyed.survey, goal, rate, self.recall_id, self.via, foldable)
+        if foldable and goal.price:
+            folded = folded_calls(foldable, self.store.lookup)
+            measured = replace(measured, conversation=replace(measured.conversation, folded=folded))
+        return make_plan(measured, goal, self.scorer.score, self.recall_id, self.via, foldable)
 
     def plan_for(
         self,

@@ -126,6 +126,16 @@ class Usage:
 Item = Text | Thinking | Call | Output | Usage
 
 
+@dataclass(frozen=True, slots=True)
+class FoldedCall:
+    """A call that has left the conversation, as nearly as the archive tells."""
+
+    position: int
+    """It stood before the item that is now here."""
+    call: Call
+    result_tokens: int
+
+
 @dataclass(slots=True)
 class Conversation:
     items: list[Item]
@@ -137,6 +147,8 @@ class Conversation:
     """What the user asked a prune to favour, with `/prune focus`."""
     cache_seconds: int = 0
     """The lifetime that the request asks for its cache entries, or 0 if it does not say."""
+    folded: Sequence[FoldedCall] = ()
+    """For the scorer of a live fold: the newest calls that earlier folds took out."""
 
 
 def is_reply(item: Item) -> bool:

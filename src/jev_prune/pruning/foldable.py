@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from jev_prune.model.conversation import Item, Text
 from jev_prune.pruning import ledger as ledgers
-from jev_prune.pruning.ledger import Ledger, Lookup
+from jev_prune.pruning.ledger import Entry, Ledger, Lookup
 from jev_prune.pruning.units import Unit, units_of
 from jev_prune.pruning.voices import voice_of
 
@@ -26,16 +26,18 @@ class Foldable:
         """The index of the first unit beyond the last fold's edge."""
         return max(self.numbers, default=-1) + 1
 
-    def edited_later(self) -> dict[str, int]:
-        """By path, the position before which a folded step last edited the file."""
+    def placed_entries(self) -> Iterator[tuple[int, Entry]]:
+        """The ledger's entries, each with the position before which it stood."""
         index_of = {number: index for index, number in self.numbers.items()}
-        edits: dict[str, int] = {}
         position = 0
         for entry in self.ledger.entries:
             if entry.number in index_of:
                 position = self.units[index_of[entry.number]].positions.stop
-            edits |= dict.fromkeys(entry.changed, position)
-        return edits
+            yield position, entry
+
+    def edited_later(self) -> dict[str, int]:
+        """By path, the position before which a folded step last edited the file."""
+        return {path: at for at, entry in self.placed_entries() for path in entry.changed}
 
 
 def may_have_record(items: Sequence[Item]) -> bool:

@@ -7,16 +7,18 @@ is to be copied into a later call. `docs/selection.md` has the reasoning.
 from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache, partial
+from heapq import merge
 from itertools import accumulate
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from threading import Lock
 from typing import TypeVar
 
 from cachetools import LRUCache
 
-from jev_prune.model.conversation import Conversation, Text
+from jev_prune.model.conversation import Conversation, FoldedCall, Output, Text
 from jev_prune.pruning import coverage
+from jev_prune.pruning.actions import action_of
 from jev_prune.pruning.ratings import Exchange, Needs, Rating, Scores, Span
 from jev_prune.scorers.local import favoured, forest
 from jev_prune.scorers.local.features import Features, Sort
@@ -26,6 +28,7 @@ PART_TOKENS = 1_000_000
 """More output than fits any model is rated in parts: rating takes 20 times the text's memory."""
 
 _REPEATED = 0.8
+_FOLDED = "folded"
 _Cell = TypeVar("_Cell")
 _RECENT: LRUCache[Hashable, tuple[forest.Weights, dict[int, Rating]]] = LRUCache(2)
 """The same history is often rated twice running: for a preview, and then for the prune."""
@@ -51,8 +54,9 @@ class LocalScorer:
         if len(parts) > 1:
             rated = (predict(*part).ratings(room // len(parts)) for part in parts)
             return Scores({at: rating for each in rated for at, rating in each.items()})
-        prediction = cache(partial(predict, *parts[0]))
-        key = _key(conversation.focus, *parts[0], room)
+        history = _with_folded(exchanges, conversation.folded), parts[0][1]
+        prediction = cache(partial(predict, *history))
+        key = _key(conversation.focus, *history, room)
         with _LOCK:
             rated_with, ratings = _RECENT.get(key, (None, {}))
         if rated_with is not weights:
@@ -61,6 +65,16 @@ class LocalScorer:
                 _RECENT[key] = weights, ratings
         copies = {at: Rating(each.spans.copy(), each.reason) for at, each in ratings.items()}
         return Scores(copies, needs=cache(lambda: prediction().needs()))
+
+
+def _with_folded(exchanges: Sequence[Exchange], folded: Sequence[FoldedCall]) -> list[Exchange]:
+    """Folded calls tell what the agent has been doing, though they can no longer be kept."""
+    nothing = Output("", "")
+    gone = (
+        Exchange(f.position - 1, f.call, action_of(f.call), nothing, f.result_tokens, _FOLDED)
+        for f in folded
+    )
+    return list(merge(exchanges, gone, key=attrgetter("position")))
 
 
 def _key(
@@ -127,6 +141,8 @@ class _Prediction:
         in_calls, in_spans = {}, {}
         pinned: list[int] = []
         for number, exchange in enumerate(table.exchanges):
+            if exchange.pin == _FOLDED:
+                continue
             call, output = table.rows_of_call(number), table.rows_of_output(number)
             in_calls[exchange.position] = sorted(set[int]().union(*_of(self._needs, call)))
             if exchange.pin:

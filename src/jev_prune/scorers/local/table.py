@@ -1,15 +1,20 @@
 """Every span of a conversation's calls and outputs, and the facts that they hold."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 from typing import NamedTuple
 
 from jev_prune.model.conversation import Conversation, Range, Text
+from jev_prune.pruning import ledger
 from jev_prune.pruning.ratings import Exchange
+from jev_prune.pruning.voices import voice_of
 from jev_prune.scorers.local import reading, words
 from jev_prune.scorers.local.history import History
 from jev_prune.scorers.local.talk import Talk
+
+_QUOTED = re.compile(rb"^<((?:user|host)-\w+)>\n(.*?)^</\1>", re.MULTILINE | re.DOTALL)
 
 
 class Bundles(NamedTuple):
@@ -55,7 +60,7 @@ class Table:
         self.spread = Counter(chain.from_iterable(self.words))
         """For each word, the number of spans that it stands in."""
         # The user's words never leave, so nothing that they hold can be lost.
-        users = b"\n".join(data for _, text, data in messages if text.kind == "user")
+        users = b"\n".join(_lasting(text, data) for _, text, data in messages)
         names = words.names_among(self.spread) - words.words_of(users)
         self.names = list(map(tuple, map(names.intersection, self.words)))
         in_calls = {row for rows in self.parts[::2] for row in rows}
@@ -86,6 +91,15 @@ def texts_of(conversation: Conversation) -> list[tuple[int, Text]]:
     """The user's and the agent's messages, each with its position."""
     items = enumerate(conversation.items)
     return [(at, item) for at, item in items if isinstance(item, Text) and item.kind != "system"]
+
+
+def _lasting(message: Text, data: bytes) -> bytes:
+    """Of a record, the next fold renews all but what it quotes from the user's side."""
+    if message.kind != "user":
+        return b""
+    if ledger.id_in(message.text):
+        return b"\n".join(found[2] for found in _QUOTED.finditer(data))
+    return b"" if voice_of(message) == "reminder" else data
 
 
 def _is_search(exchange: Exchange) -> bool:
