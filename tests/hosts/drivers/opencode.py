@@ -27,6 +27,7 @@ class Served(Session):
         self.terminal = terminal
         """Whether to tell the plugin that someone is there."""
         self.events = []
+        self._provider = host.provider
         self._stops, self._asked = queue.Queue(), set()
         self._follows = False
         self.log = host.sandbox.root / f"serve{len(list(host.sandbox.root.glob('serve*')))}.log"
@@ -85,9 +86,18 @@ class Served(Session):
     def send(self, text):
         self.queue(text)
 
+    def _next_stop(self):
+        """A long turn is not stuck as long as it sends requests."""
+        while True:
+            sent = len(self._provider.requests)
+            try:
+                return self._stops.get(timeout=DEADLINE)
+            except queue.Empty:
+                assert len(self._provider.requests) > sent, self.log.read_text()
+
     def wait(self):
         while True:
-            self._question = self._stops.get(timeout=DEADLINE)
+            self._question = self._next_stop()
             assert self._question != "gone", self.log.read_text()
             if self._question:
                 return self._question["choices"]
