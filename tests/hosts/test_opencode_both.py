@@ -21,6 +21,7 @@ from tests.hosts.tmux import Terminal, assert_snapshot
 
 CLAUDES = [test_opencode.Claude, test_opencode_2.Claude]
 VERSIONS = ["1", "2"]
+BUSY = "esc interrupt"
 
 
 @pytest.mark.parametrize(
@@ -32,11 +33,13 @@ def test_the_terminal(host, task, provider, options):
     terminal.wait_for("Ask anything")
     type_command(terminal, "pin notes.txt")
     assert "cannot prune" not in terminal.wait_for("pinned notes.txt")
+    terminal.wait_for("New session")  # What is typed on the start page meanwhile is lost.
     terminal.submit(PROMPT)
     terminal.wait_for("Always prune")
     sent = len(provider.tasks)
     terminal.press("Escape")
     terminal.wait_for("nothing was sent")
+    wait_until_gone(terminal, BUSY)
     assert len(provider.tasks) == sent
 
     terminal.submit(GO_ON)
@@ -44,15 +47,16 @@ def test_the_terminal(host, task, provider, options):
     assert_snapshot("opencode", dialog(screen), "Context is full", "Always prune")
     terminal.press("Enter")
     terminal.wait_for(DONE)
+    wait_until_gone(terminal, BUSY)
     assert_pruned(provider)
 
     type_command(terminal, "status")
     terminal.wait_for(r"(?s)jev-prune +esc.*for this session: notes.txt")
     terminal.press("Escape")
-    until(lambda: "Filled by" not in terminal.screen(), terminal.screen)
+    wait_until_gone(terminal, "Filled by")
 
     type_command(terminal, "undo")
-    terminal.wait_for("jev-prune: undid")
+    terminal.wait_for("undid|does not fit")  # Version 1 may draw a message over its first line.
     assert len(provider.tasks) == sent + 1
 
     terminal.submit("Once more.")
@@ -63,13 +67,17 @@ def test_the_terminal(host, task, provider, options):
     assert "/prune" not in provider.summaries[0].text()
 
 
+def wait_until_gone(terminal, text):
+    until(lambda: text not in terminal.screen(), terminal.screen)
+
+
 def type_command(terminal, arguments):
     """At a person's pace: OpenCode drops what comes in a burst while its list is open."""
     listed = "Free room with no summary"
     terminal.press("/prune")
     terminal.wait_for(listed)
     terminal.press("Space")
-    until(lambda: listed not in terminal.screen(), terminal.screen)
+    wait_until_gone(terminal, listed)
     terminal.press("-l", arguments)
     terminal.wait_for(f"/prune {arguments}")
     terminal.press("Enter")
