@@ -7,9 +7,9 @@ from jev_prune.pruning.plan import Goal
 from jev_prune.pruning.survey import Survey
 from jev_prune.settings import Settings
 
-PRICE = 1.6e-4
+PRICE = 2.35e-4
 """The lookups that a token must save to stay, with default settings and the usual limit."""
-EARLY_PRICE = 3.6e-4
+EARLY_PRICE = 5.2e-4
 """An early prune is for a smaller bill, so it keeps less."""
 _USUAL_LIMIT = 85_000
 _LARGEST_LIMIT = 1_000_000

@@ -29,6 +29,8 @@ PART_TOKENS = 1_000_000
 
 _REPEATED = 0.8
 _FOLDED = "folded"
+_SAID_WEIGHT = 2.0
+"""A later prune can bring back a line that was cut, but never a call that was folded."""
 _Cell = TypeVar("_Cell")
 _RECENT: LRUCache[Hashable, tuple[forest.Weights, dict[int, Rating]]] = LRUCache(2)
 """The same history is often rated twice running: for a preview, and then for the prune."""
@@ -137,7 +139,7 @@ class _Prediction:
     def needs(self) -> Needs:
         """Call this once, and not before `ratings`."""
         table = self._table
-        self._add_bundles("said")
+        self._add_bundles("said", _SAID_WEIGHT)
         in_calls, in_spans = {}, {}
         pinned: list[int] = []
         for number, exchange in enumerate(table.exchanges):
@@ -151,12 +153,13 @@ class _Prediction:
                 in_spans[exchange.position] = _of(self._needs, output)
         return Needs(self._unless_held(pinned), in_calls, in_spans)
 
-    def _add_bundles(self, sort: Sort) -> None:
+    def _add_bundles(self, sort: Sort, weight: float = 1) -> None:
         holders, facts = self._features.bundles(sort)
         levels = forest.picked(self._levels, map(itemgetter(-1), holders))
         levels |= self._weights.levels(self._features.of_bundles(sort))
         rates = self._weights.forests[sort].rates(levels, len(holders))
-        self._add(holders, [rate * len(each) for rate, each in zip(rates, facts, strict=True)])
+        rated = zip(rates, facts, strict=True)
+        self._add(holders, [weight * rate * len(each) for rate, each in rated])
 
     def _add(self, holders: Iterable[Sequence[int]], worths: list[float]) -> None:
         needs = self._needs
