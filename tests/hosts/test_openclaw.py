@@ -478,7 +478,8 @@ def test_the_dialog_in_the_terminal(host, task, provider):
     terminal.submit(PROMPT)
     assert_snapshot("openclaw", terminal.wait_for("Skip"), "Context full", "Skip")
     terminal.press("Enter")
-    terminal.wait_for(DONE)
+    terminal.wait_for(rf"jev-prune: pruned[\s\S]*{DONE}")
+    session.gateway.rest()
     assert_pruned(provider)
 
 
@@ -550,7 +551,7 @@ def test_the_question_in_a_chat_app(host, task, provider):
         "channels", "telegram", to=channel | {"dmPolicy": "allowlist", "allowFrom": ["7"]}
     )
     host.reconfigure("plugins", "allow", to=["jev-prune", "telegram"])
-    host.gateway()
+    gateway = host.gateway()
     host.sandbox.cleanup.callback(host.gateway)
     host.sandbox.cleanup.callback(host.reconfigure, "channels", to={})
     provider.script(task.fill())
@@ -560,4 +561,5 @@ def test_the_question_in_a_chat_app(host, task, provider):
     assert buttons[:3] == ["Prune", "Compact", "Pause"]
     telegram.type("prune")
     telegram.wait_for(DONE)
+    gateway.rest()
     assert_pruned(provider)

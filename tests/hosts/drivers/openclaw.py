@@ -96,11 +96,18 @@ class Gateway:
         assert self._process.poll() is None, self.log()
         self.client = Client(self.sandbox, self.port)
 
+    def rest(self):
+        """A reply is shown before its run ends, and a run that is left over costs a restart."""
+        until(lambda: not any(row.get("hasActiveRun") for row in self._rows()), self.log)
+
+    def _rows(self):
+        return self.client.call("sessions.list")["sessions"]
+
     def clear(self):
         """Leave nothing that could run on into the next test."""
         idle = False
         with contextlib.suppress(AssertionError, OSError):
-            rows = self.client.call("sessions.list")["sessions"] if self._process else []
+            rows = self._rows() if self._process else []
             # A sub-agent's end starts another turn of its parent, a little later.
             idle = not any(row.get("hasActiveRun") or ":subagent:" in row["key"] for row in rows)
         if not idle:
