@@ -21,6 +21,7 @@ from tests.hosts.test_scenarios import (
     assert_recalls,
     assert_recalls_a_write,
     calls_of,
+    prunes_logged,
     reach_question,
     standing,
     without_folds,
@@ -199,7 +200,9 @@ def test_a_fold_with_bound_thinking_and_then_a_summary(bare_host, task, provider
     session.turn(GO_ON)
     assert not provider.refused
     session.command("/compact")
-    assert any(PROMPT in summary.text() for summary in provider.summaries)
+    summarised = "".join(summary.text() for summary in provider.summaries)
+    assert PROMPT in summarised
+    assert RECORD in summarised
 
 
 # Stored and assembled messages differ
@@ -422,8 +425,9 @@ def test_an_incognito_session_never_reaches_the_archive(host, task, provider):
     session.command("/compact")
     assert "does not prune this session" in session.notices()
     assert provider.summaries
-    files = [file for file in host.sandbox.state.glob("*") if file.is_file()]
-    assert [file.suffix for file in files] == [".toml"]
+    assert needle(1) in provider.tasks[-1].text()
+    assert "signed by" not in host.sandbox.cli("recall", "--search", needle(1), check=False).stdout
+    assert not prunes_logged(host)
 
 
 # Private interfaces

@@ -257,8 +257,13 @@ class OpenClaw(Driver):
                     "skipBootstrap": True,
                     "model": {"primary": f"mock/{self.model}"},
                     "heartbeat": {"every": "0m"},
-                    # The default, 20,000, is nearly all the history that this window holds.
-                    "compaction": {"keepRecentTokens": 2000},
+                    "compaction": {
+                        # By default it spares 20,000 tokens and three turns: all that a test has.
+                        "keepRecentTokens": 2000,
+                        "recentTurnsPreserve": 0,
+                        # The scripted summary lacks the headings that this asks for.
+                        "qualityGuard": {"enabled": False},
+                    },
                 }
             },
             "skills": {"allowBundled": ["none"], "workshop": {"autonomous": {"mode": "off"}}},
