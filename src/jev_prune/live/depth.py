@@ -9,7 +9,7 @@ from jev_prune.settings import Settings
 
 PRICE = 2.35e-4
 """The lookups that a token must save to stay, with default settings and the usual limit."""
-EARLY_PRICE = 5.2e-4
+EARLY_PRICE = 6e-4
 """An early prune is for a smaller bill, so it keeps less."""
 _USUAL_LIMIT = 85_000
 _LARGEST_LIMIT = 1_000_000
