@@ -66,6 +66,9 @@ def ratios(figures):
         yield f"prune {size} / headroom", ours["new_ms"] / headroom["new_ms"], 0.5
         if size == "1 MB":  # The hardest test: we archive all of it, and headroom has it cached.
             yield f"prune {size} / headroom repeated", ours["new_ms"] / headroom["repeated_ms"], 0.5
+            for case in ("repeated", "grown"):
+                ratio = ours[f"{case}_ms"] / headroom[f"{case}_ms"]
+                yield f"prune {size} {case} / headroom {case}", ratio, 0.5
     for case, result in figures.get("gateway", {}).items():
         yield f"gateway {case} / cliffcompaction", result["ratio"], 0.5
     if "start" in figures:

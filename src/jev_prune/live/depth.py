@@ -1,4 +1,4 @@
-"""How deep a live prune goes. docs/selection.md gives the measurements behind the figures."""
+"""How deep a live prune goes. docs/selection.md gives what these figures achieve."""
 
 from math import sqrt
 
