@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--no-alternatives",
         action="store_true",
-        help="replay no other setting than yours, which takes about a third of the time",
+        help="replay no other setting than yours, which takes under half the time",
     )
     add("--jobs", metavar="N", type=options.count, help="processes to use (default: up to 4)")
     add = parser.add_argument_group("assumptions").add_argument
