@@ -67,7 +67,9 @@ def start(module, call, **options):
 
 def bytes_in(folder):
     """Read by another process: closing a file here would drop this one's SQLite locks on it."""
-    return subprocess.run(["cat", *folder.iterdir()], capture_output=True, check=True).stdout
+    # The reserve is random bytes, which now and then spell any short word.
+    files = [file for file in folder.iterdir() if file.suffix != ".reserve"]
+    return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
 
 
 class Disk:

@@ -74,10 +74,12 @@ def test_a_fold_outlasts_a_clock_and_a_restart_and_the_setting_can_forbid_it(pro
 
 
 def test_a_session_keeps_the_name_under_which_version_0_1_0_pruned_it(provider, near):
-    name_from_0_1_0 = "e1101366a9eb3b45"
-    near.send(PATH, body(10, user="me"), {SESSION_HEADER: name_from_0_1_0})
+    name_from_0_1_0 = "ea8c1d36e100eea2"
+    request = body(10, user="me")
+    request["input"][2]["output"] = "The first output, which is part of the name."
+    near.send(PATH, request, {SESSION_HEADER: name_from_0_1_0})
     with gateway(provider.url, 10**6) as upgraded:
-        upgraded.send(PATH, body(10, user="me"))
+        upgraded.send(PATH, request)
     assert markers(provider.tasks[0])
     assert provider.tasks[1].raw == provider.tasks[0].raw
 
