@@ -250,7 +250,8 @@ def test_the_full_screen_tui(host, task, provider):
     terminal.submit(PROMPT)
     terminal.wait_for("Always prune")
     terminal.press("Escape")
-    terminal.wait_for(r"jev-prune: paused[\s\S]*ready │ small")
+    # The tick marks the turn's end. The word beside it may stay "running" if that came at once.
+    terminal.wait_for(r"jev-prune: paused[\s\S]*│ ✓")
     terminal.submit(GO_ON)
     terminal.wait_for(rf"{GO_ON}[\s\S]*1\. Prune")
     terminal.press("Enter")
