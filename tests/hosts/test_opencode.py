@@ -58,6 +58,18 @@ def cleared(session):
     return {call for call, state in stored(session).items() if state["time"].get("compacted")}
 
 
+def read_and_explore(host, task, provider):
+    """The session and its sub-agent's request. It also has an agent, "narrow", with no recall."""
+    host.set(agent={"narrow": {"mode": "primary", "permission": {"*": "deny", "read": "allow"}}})
+    errand = "Errand: look around."
+    provider.script(*small_reads(task), host.delegate(errand, "explore"))
+    provider.script(when=errand)
+    session = host.open()
+    session.turn(PROMPT)
+    [explorer] = [request for request in provider.tasks if errand in request.text("user")]
+    return session, explorer
+
+
 def small_reads(task):
     return [task.reply(*(task.read(8000) for _ in range(6)))]
 
@@ -157,13 +169,7 @@ def test_after_a_compaction(host, task, provider):
 
 
 def test_no_marker_goes_to_an_agent_that_cannot_recall(host, task, provider):
-    host.set(agent={"narrow": {"mode": "primary", "permission": {"*": "deny", "read": "allow"}}})
-    errand = "Errand: look around."
-    provider.script(*small_reads(task), host.delegate(errand, "explore"))
-    provider.script(when=errand)
-    session = host.open()
-    session.turn(PROMPT)
-    [explorer] = [request for request in provider.tasks if errand in request.text("user")]
+    session, explorer = read_and_explore(host, task, provider)
     assert "recall" in explorer.tools
     [recall] = [t["function"] for t in explorer.body["tools"] if t["function"]["name"] == "recall"]
     assert not recall["parameters"].get("required")

@@ -11,7 +11,7 @@ from tests.hosts.sandbox import until
 from tests.hosts.task import PROMPT, markers
 from tests.hosts.test_opencode import (
     STUB,
-    small_reads,
+    read_and_explore,
     talk_past_the_window,
 )
 from tests.hosts.test_scenarios import GO_ON, assert_pruned, prunes_logged, reach_question, standing
@@ -113,13 +113,7 @@ def test_a_summary_makes_room_after_a_turn_longer_than_the_window(host, task, pr
 
 
 def test_no_marker_goes_to_an_agent_that_cannot_recall(host, task, provider):
-    host.set(agent={"narrow": {"mode": "primary", "permission": {"*": "deny", "read": "allow"}}})
-    errand = "Errand: look around."
-    provider.script(*small_reads(task), host.delegate(errand, "explore"))
-    provider.script(when=errand)
-    session = host.open()
-    session.turn(PROMPT)
-    [explorer] = [request for request in provider.tasks if errand in request.text("user")]
+    session, explorer = read_and_explore(host, task, provider)
     assert "recall" in explorer.tools
     session.command("/prune")
 

@@ -55,9 +55,7 @@ def postpones_summary(tokens_after: int, limit: int) -> bool:
     return tokens_after < limit - 2 * hysteresis(limit)
 
 
-def early_start(
-    conversation: Conversation, fresh: int, now: float, can_fold: bool = True
-) -> int | None:
+def early_start(conversation: Conversation, fresh: int, now: float, can_fold: bool) -> int | None:
     """Where to prune from though the context is not full, or None if it is not yet time.
 
     `fresh` is the position of the first item that no prune has considered.

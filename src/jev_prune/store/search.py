@@ -22,14 +22,14 @@ _LINES_PER_HIT = 3
 _LINE_WIDTH = 240
 _SEARCHED = ("output", "step")
 """A listing would only repeat its steps."""
-FOLDING_TO_ASCII = (
+_FOLDING_TO_ASCII = (
     "\xdf\u0130\u0149\u017f\u01f0\u1e96\u1e97\u1e98\u1e99\u1e9a\u1e9e\u212a"
     + "".join(map(chr, range(0xFB00, 0xFB07)))
 )
 """Every other character whose casefolded form has an ASCII letter, as a sharp s becomes "ss"."""
 _FOLDING_LEADS = {
     lead: list(letters)
-    for lead, letters in itertools.groupby(map(str.encode, FOLDING_TO_ASCII), lambda utf8: utf8[0])
+    for lead, letters in itertools.groupby(map(str.encode, _FOLDING_TO_ASCII), lambda utf8: utf8[0])
 }
 """By first byte, since a single byte is much quicker to look for."""
 _BATCH = 128
